@@ -1,0 +1,29 @@
+"""X-ray sensitivity maps, sky coverage and source counts for PSF-fit catalogues."""
+
+from importlib import import_module
+from typing import Any
+
+from sensmap.errors import SensmapError
+from sensmap.version import __version__
+
+# Public names load on first use, so that `--help` imports no heavy library.
+_HOMES = {
+    "conditional_mean": "theory.moments",
+    "conditional_variance": "theory.moments",
+    "delta_c_from_detml": "theory.detml",
+    "detml_from_delta_c": "theory.detml",
+    "dispersion_correction": "theory.corrections",
+    "mean_correction": "theory.corrections",
+}
+
+__all__ = ["SensmapError", "__version__", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sensmap' has no attribute {name!r}")
+    return getattr(import_module(f"sensmap.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""The public functions, from files to results that can be written."""

@@ -1,0 +1,1 @@
+"""Corrections to the asymptotic theory: the measured laws and residual grids."""

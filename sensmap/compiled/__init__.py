@@ -1,0 +1,1 @@
+"""What every compiled kernel shares: the JIT options and a vector type."""

@@ -1,0 +1,33 @@
+"""The JIT options, set in one place."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It is cached on disk and releases the GIL."""
+    # numba checks only the kernel's own file, and would serve stale code after a callee changed.
+    function.__qualname__ += f"_{_source_digest()}"
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def shared(function: Function) -> Function:
+    """Let kernels call a function, which stays plain Python for everyone else."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+@cache
+def _source_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    compiled = b"".join(source for source in sources if b"sensmap.compiled" in source)
+    return hashlib.sha256(compiled).hexdigest()[:8]

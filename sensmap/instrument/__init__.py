@@ -1,0 +1,1 @@
+"""Telescopes and cameras: PSFs, geometry, bands and energy conversion factors."""

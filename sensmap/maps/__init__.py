@@ -1,0 +1,1 @@
+"""From a field's arrays to each pixel's response, limits and sky coverage."""

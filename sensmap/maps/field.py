@@ -1,0 +1,85 @@
+"""The arrays of one fit: everything that the maps and the simulations see of the files."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensmap.instrument.geometry import Geometry
+from sensmap.instrument.psf.base import Psf
+
+#: What `esplinemap` writes where it has no data.
+BACKGROUND_FILLER = np.float32(1e-5)
+DEFAULT_ECUT = 15.0
+MAX_ECUT = 100.0
+MAX_PIXELS = 2**28
+
+Window = tuple[slice, slice]
+EVERYWHERE: Window = (slice(None), slice(None))
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """One camera in one band. The arrays may be of any real dtype and byte order, and hold NaN.
+
+    Attributes
+    ----------
+    background
+        Counts per pixel.
+    psf, geometry
+        The camera's PSF in this band, and where it looks.
+    exposure
+        Seconds. Without it, the exposure is 1 and a rate is a number of counts.
+    mask
+        Zero where a pixel is left out of the fit.
+    share
+        This image's part of the source's total rate. The shares of a field add up to 1.
+    """
+
+    background: NDArray[np.floating]
+    psf: Psf
+    geometry: Geometry
+    exposure: NDArray[np.floating] | None = None
+    mask: NDArray | None = None
+    share: float = 1.0
+
+    def exposed(self, window: Window = EVERYWHERE) -> NDArray[np.bool_]:
+        """Pixels that the exposure and the mask let through, whatever their background."""
+        exposed = np.ones(self.background[window].shape, bool)
+        if self.exposure is not None:
+            exposed &= (self.exposure[window] > 0) & (self.exposure[window] < np.inf)
+        if self.mask is not None:
+            exposed &= (self.mask[window] > 0) | (self.mask[window] < 0)
+        return exposed
+
+    def usable(self, window: Window = EVERYWHERE) -> NDArray[np.bool_]:
+        """Pixels that enter the fit."""
+        background = self.background[window].astype(np.float32, copy=False)
+        has_data = (background > 0) & (background < np.inf) & (background != BACKGROUND_FILLER)
+        return has_data & self.exposed(window)
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """Images on one pixel grid that are fitted together, within `ecut` pixels of a source."""
+
+    images: tuple[Image, ...]
+    ecut: float = DEFAULT_ECUT
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, columns = self.images[0].background.shape
+        return rows, columns
+
+    @property
+    def has_exposure(self) -> bool:
+        return self.images[0].exposure is not None
+
+
+def footprint_offsets(ecut: float) -> NDArray[np.int64]:
+    """The offsets ``(dx, dy)`` with dx² + dy² ≤ ecut², nearest first, shape (m, 2)."""
+    reach = int(ecut)
+    dy, dx = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
+    radius_squared = dx**2 + dy**2
+    nearest_first = np.argsort(radius_squared, kind="stable")[: np.sum(radius_squared <= ecut**2)]
+    return np.column_stack([dx, dy])[nearest_first]

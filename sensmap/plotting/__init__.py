@@ -1,0 +1,1 @@
+"""One picture for each kind of result."""

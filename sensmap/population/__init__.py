@@ -1,0 +1,1 @@
+"""From selection functions to posteriors, source counts and luminosity functions."""

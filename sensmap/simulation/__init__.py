@@ -1,0 +1,1 @@
+"""Source injection, the reference fit, and what is measured with them."""
