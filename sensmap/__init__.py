@@ -14,6 +14,7 @@ _HOMES = {
     "detml_from_delta_c": "theory.detml",
     "dispersion_correction": "theory.corrections",
     "mean_correction": "theory.corrections",
+    "plot_file": "api.plot",
 }
 
 __all__ = ["SensmapError", "__version__", *_HOMES]

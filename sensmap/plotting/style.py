@@ -1,0 +1,71 @@
+"""The look that all pictures share, and how they are saved.
+
+Figures are made without pyplot, so they need no display and leave no global state behind.
+"""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sensmap.errors import SensmapError
+from sensmap.io.atomic import PathLike, atomic_write, check_output
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMATS = (".png", ".pdf", ".svg", ".eps", ".ps", ".jpg", ".jpeg")
+#: Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+#: Widths of one and two journal columns, in inches.
+ONE_COLUMN, TWO_COLUMNS = 3.5, 7.2
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "xtick.direction": "in",
+    "ytick.direction": "in",
+    "xtick.top": True,
+    "ytick.right": True,
+    "image.origin": "lower",
+    "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
+    "ps.fonttype": 42,
+    "text.usetex": False,
+}
+
+
+@contextmanager
+def paper_figure(width: float, height: float) -> Iterator["Figure"]:
+    """Yield an empty figure, sized in inches. Draw inside the block, where the style holds."""
+    from matplotlib import cycler, rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context({**_STYLE, "axes.prop_cycle": cycler(color=COLOURS)}):
+        yield Figure(figsize=(width, height), layout="constrained")
+
+
+def plain_text(text: str) -> str:
+    """A user's text as a label, which matplotlib must not read as mathematics."""
+    return text.encode(errors="replace").decode().replace("$", r"\$")
+
+
+def check_picture(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()) -> Path:
+    """`check_output`, for a picture. It does not import matplotlib."""
+    if Path(path).suffix.lower() not in FORMATS:
+        raise SensmapError(f"{path}: the name of a picture must end in {', '.join(FORMATS)}")
+    return check_output(path, overwrite=overwrite, inputs=inputs)
+
+
+def save_figure(figure: "Figure", path: PathLike, *, dpi: int = 200) -> None:
+    """Write a figure atomically, in the format that the suffix names."""
+    from matplotlib import rc_context
+
+    check_picture(path, overwrite=True)
+    with atomic_write(path) as temporary, rc_context(_STYLE), warnings.catch_warnings():
+        # A name in a script that the font lacks is drawn as boxes, which says it well enough.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(temporary, dpi=dpi)
