@@ -12,6 +12,8 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+# Without reference counts, handing arrays down a chain of calls costs nothing.
+_CALLEE_OPTIONS = {"_nrt": False, **_OPTIONS}
 
 
 def kernel(function: Function) -> Function:
@@ -22,8 +24,16 @@ def kernel(function: Function) -> Function:
 
 
 def shared(function: Function) -> Function:
-    """Let kernels call a function, which stays plain Python for everyone else."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    """Let kernels call a function, which stays plain Python for everyone else.
+
+    It must neither allocate nor return an array.
+    """
+    return cast(Function, register_jitable(**_CALLEE_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """As `shared`, for a small function whose call would cost more than its body."""
+    return cast(Function, register_jitable(forceinline=True, **_CALLEE_OPTIONS)(function))
 
 
 @cache

@@ -1,6 +1,7 @@
 """The arrays of one fit: everything that the maps and the simulations see of the files."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,7 +76,12 @@ class Field:
     def has_exposure(self) -> bool:
         return self.images[0].exposure is not None
 
+    @property
+    def psf_label(self) -> str:
+        return " + ".join(image.psf.label for image in self.images)
 
+
+@lru_cache(maxsize=8)
 def footprint_offsets(ecut: float) -> NDArray[np.int64]:
     """The offsets ``(dx, dy)`` with dx² + dy² ≤ ecut², nearest first, shape (m, 2)."""
     reach = int(ecut)

@@ -1,0 +1,102 @@
+"""The calibrations that a user can choose among."""
+
+import csv
+import math
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+
+from sensmap.calibration.grid import ResidualGrid
+from sensmap.instrument.psf.base import Psf
+from sensmap.instrument.psf.epic import EpicPsf
+
+#: Where the residual R, and the correction to σ, come from.
+UNCORRECTED, FROM_FORMULA, FROM_LAW, FROM_GRID = range(4)
+_ANY = (0.0, math.inf)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How the asymptotic moments of ΔC are corrected, and where that is known to hold.
+
+    Attributes
+    ----------
+    name, stated_error
+        For summaries and headers.
+    background_range, detml_range, sharpness_range, max_images
+        Pixels beyond these are flagged. Sharpness is Σ|∇p|² / Σp², in pixel⁻².
+    """
+
+    name: str
+    stated_error: str
+    mean_rule: int
+    dispersion_rule: int
+    grid: ResidualGrid | None = None
+    background_range: tuple[float, float] = _ANY
+    detml_range: tuple[float, float] = _ANY
+    sharpness_range: tuple[float, float] = _ANY
+    max_images: float = math.inf
+
+    def grid_for(self, psf: Psf) -> ResidualGrid | None:
+        """The user's grid; or, for a built-in PSF, what the laws leave over, in units of σ."""
+        if self.mean_rule == FROM_LAW and isinstance(psf, EpicPsf):
+            return _leftover_grid(psf.camera)
+        return self.grid
+
+
+MEASURED = Calibration(
+    "measured",
+    "MEAN within 2% (joint fits 3%) of sensmap's reference fitter; emldetect itself may differ "
+    "by up to 20%, which only your own grid removes",
+    FROM_LAW,
+    FROM_LAW,
+    background_range=(0.003, 10),
+    detml_range=(5, 20),
+    sharpness_range=(0.02, 2.0),
+    max_images=15,
+)
+NONE = Calibration(
+    "none",
+    "asymptotic theory alone; up to 20% from emldetect for one image (Huang et al.), and "
+    "too shallow for joint fits",
+    UNCORRECTED,
+    UNCORRECTED,
+)
+CLOSED_FORM = Calibration(
+    "closed-form",
+    "the corrections of Huang et al. for one pn band-4 image; emldetect may differ by up to 20%",
+    FROM_FORMULA,
+    FROM_FORMULA,
+    background_range=(0.005, 0.16),
+    detml_range=(6, 10),
+    max_images=1,
+)
+
+
+def from_grid(grid: ResidualGrid, name: str) -> Calibration:
+    """A user's grid for R.
+
+    A bare grid follows the recipe of Huang et al., with their correction to σ. One that
+    `sensmap calibrate` built has the measured correction, and knows its own ranges.
+    """
+    if grid.origin is None:
+        error = "that of your grid; Huang et al. reach 11% inside the hull and 17% outside"
+        return Calibration(name, error, FROM_GRID, FROM_FORMULA, grid)
+    return Calibration(
+        name,
+        f"that of your grid, measured against {grid.origin.fitter}; see its LOPO keywords",
+        FROM_GRID,
+        FROM_LAW,
+        grid,
+        grid.origin.background_range,
+        grid.origin.detml_range,
+    )
+
+
+@cache
+def _leftover_grid(camera: str) -> ResidualGrid:
+    lines = files(__package__).joinpath("epic_leftover.csv").read_text().splitlines()
+    nodes = np.array([row[1:] for row in csv.reader(lines) if row[0] == camera], float)
+    return ResidualGrid(nodes[:, 0], nodes[:, 1], nodes[:, 2])

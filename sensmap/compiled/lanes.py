@@ -1,0 +1,267 @@
+"""Sixteen float32 numbers that a kernel handles as one.
+
+Arithmetic, comparisons and a few numpy functions work on `Lanes` as they do on arrays, so one
+formula serves both numpy and a kernel. LLVM maps the type onto whatever vector registers the
+processor has. Loads and stores check no bounds: callers pad their arrays.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 16
+
+#: For annotations: a vector inside a kernel, and a numpy array or a float outside one.
+Lanes: TypeAlias = Any
+
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+_INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
+_BITS = ir.VectorType(ir.IntType(1), WIDTH)
+_FUSE = ("contract",)
+
+
+class _VectorType(types.Type):
+    pass
+
+
+_lanes = _VectorType("Lanes")
+_mask = _VectorType("LaneMask")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS if numba_type == _lanes else _BITS)
+
+
+def padded(length: int) -> int:
+    """The smallest multiple of the vector width that holds `length` items."""
+    return -(-length // WIDTH) * WIDTH
+
+
+def _as_vector(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
+    if isinstance(numba_type, _VectorType):
+        return value
+    scalar = context.cast(builder, value, numba_type, types.float32)
+    first = builder.insert_element(_FLOATS(ir.Undefined), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTEGERS([0] * WIDTH))
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any, flags: tuple = ()) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, values, fastmath=flags)
+
+
+def _define(function: Any, arity: int, result: Any, build: Callable[..., Any]) -> None:
+    """Teach numba `function` for vectors, and for vectors mixed with numbers."""
+
+    def result_type(*arguments: Any) -> Any:
+        known = all(isinstance(argument, (_VectorType, types.Number)) for argument in arguments)
+        return result if known and any(isinstance(a, _VectorType) for a in arguments) else None
+
+    # numba reads the number of arguments from the typer's signature.
+    typers = (
+        lambda a: result_type(a),
+        lambda a, b: result_type(a, b),
+        lambda a, b, c: result_type(a, b, c),
+    )
+    type_callable(function)(lambda context: typers[arity - 1])
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return build(builder, *(_as_vector(context, builder, *pair) for pair in pairs))
+
+    kinds = [_VectorType, types.Number]
+    for choice in np.ndindex((2,) * arity):
+        if 0 in choice:
+            lower_builtin(function, *(kinds[index] for index in choice))(lower)
+
+
+for _operators, _instruction in [
+    ((operator.add, operator.iadd), "fadd"),
+    ((operator.sub, operator.isub), "fsub"),
+    ((operator.mul, operator.imul), "fmul"),
+    ((operator.truediv,), "fdiv"),
+]:
+    for _operator in _operators:
+        _define(
+            _operator, 2, _lanes, lambda ll, a, b, i=_instruction: getattr(ll, i)(a, b, "", _FUSE)
+        )
+_define(operator.lt, 2, _mask, lambda ll, a, b: ll.fcmp_ordered("<", a, b))
+_define(operator.gt, 2, _mask, lambda ll, a, b: ll.fcmp_ordered(">", a, b))
+_define(operator.and_, 2, _mask, lambda ll, a, b: ll.and_(a, b))
+_define(operator.or_, 2, _mask, lambda ll, a, b: ll.or_(a, b))
+_define(operator.neg, 1, _lanes, lambda ll, a: ll.fneg(a))
+_define(abs, 1, _lanes, lambda ll, a: _call(ll, f"llvm.fabs.v{WIDTH}f32", _FLOATS, a))
+_define(np.sqrt, 1, _lanes, lambda ll, a: _call(ll, f"llvm.sqrt.v{WIDTH}f32", _FLOATS, a))
+_define(np.where, 3, _lanes, lambda ll, condition, a, b: ll.select(condition, a, b))
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+# As in numpy, these return the second argument where the first is NaN.
+_define(np.fmax, 2, _lanes, _larger)
+_define(np.fmin, 2, _lanes, _smaller)
+
+
+def _floats(value: float) -> Any:
+    return _FLOATS([value] * WIDTH)
+
+
+def _integers(value: int) -> Any:
+    return _INTEGERS([value] * WIDTH)
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, "", _FUSE), c, "", _FUSE)
+
+
+def _polynomial(builder: Any, x: Any, function: Callable, domain: list[float], degree: int) -> Any:
+    """Horner's form of the Chebyshev interpolant of `function`."""
+    series = np.polynomial.Chebyshev.interpolate(function, degree, domain)
+    highest, *others = series.convert(kind=np.polynomial.Polynomial).coef[::-1]
+    value = _floats(highest)
+    for coefficient in others:
+        value = _multiply_add(builder, value, x, _floats(coefficient))
+    return value
+
+
+_MANTISSA_BITS = 23
+_BITS_OF_ONE = 0x3F800000
+_BITS_OF_ROOT_HALF = 0x3F3504F3
+
+
+def _logarithm(builder: Any, x: Any, offset: int) -> Any:
+    """ln(offset + x) = k ln 2 + ln(1 + f), with 1 + f between √½ and √2. Good to 2e-7."""
+    whole = builder.fadd(x, _floats(offset)) if offset else x
+    shifted = builder.sub(builder.bitcast(whole, _INTEGERS), _integers(_BITS_OF_ROOT_HALF))
+    k = builder.ashr(shifted, _integers(_MANTISSA_BITS))
+    exponent_bits = builder.shl(k, _integers(_MANTISSA_BITS))
+    scale = builder.bitcast(builder.sub(_integers(_BITS_OF_ONE), exponent_bits), _FLOATS)
+    # Forming f from x itself keeps every digit of a small x.
+    f = _multiply_add(builder, x, scale, builder.fsub(scale, _floats(1)) if offset else _floats(-1))
+    tail = _polynomial(
+        builder, f, lambda f: (np.log1p(f) - f) / f**2, [0.5**0.5 - 1, 2**0.5 - 1], 7
+    )
+    near_one = _multiply_add(builder, builder.fmul(f, f), tail, f)
+    return _multiply_add(builder, builder.sitofp(k, _FLOATS), _floats(np.log(2)), near_one)
+
+
+def _exponential(builder: Any, x: Any) -> Any:
+    """eˣ = 2ᵏ 2ᶠ, with |f| ≤ ½. It saturates at the ends of the float32 range."""
+    octaves = builder.fmul(x, _floats(1 / np.log(2)))
+    octaves = _smaller(builder, _larger(builder, octaves, _floats(-125)), _floats(126))
+    k = _call(builder, f"llvm.rint.v{WIDTH}f32", _FLOATS, octaves)
+    near_one = _polynomial(builder, builder.fsub(octaves, k), np.exp2, [-0.5, 0.5], 6)
+    exponent_bits = builder.shl(builder.fptosi(k, _INTEGERS), _integers(_MANTISSA_BITS))
+    return builder.bitcast(
+        builder.add(builder.bitcast(near_one, _INTEGERS), exponent_bits), _FLOATS
+    )
+
+
+_define(np.log, 1, _lanes, lambda ll, x: _logarithm(ll, x, 0))
+_define(np.log1p, 1, _lanes, lambda ll, x: _logarithm(ll, x, 1))
+_define(np.exp, 1, _lanes, _exponential)
+
+
+@intrinsic
+def splat(typing: Any, number: Any) -> Any:
+    """The same number in every lane."""
+    return _lanes(number), lambda context, ll, _, args: _as_vector(context, ll, args[0], number)
+
+
+@intrinsic
+def lane_numbers(typing: Any) -> Any:
+    """0, 1, … 15."""
+    return _lanes(), lambda *_: _FLOATS([float(lane) for lane in range(WIDTH)])
+
+
+@intrinsic
+def total(typing: Any, lanes: Any) -> Any:
+    """The sum of the lanes."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name, zero = f"llvm.vector.reduce.fadd.v{WIDTH}f32", ir.FloatType()(-0.0)
+        return _call(builder, name, ir.FloatType(), zero, args[0], flags=("reassoc",))
+
+    return types.float32(lanes), lower
+
+
+@intrinsic
+def any_lane(typing: Any, mask: Any) -> Any:
+    """Whether a comparison holds in some lane."""
+    name = f"llvm.vector.reduce.or.v{WIDTH}i1"
+    return types.boolean(mask), lambda _, ll, __, args: _call(ll, name, ir.IntType(1), args[0])
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, step: int = 0) -> Any:
+    """Where `array[index]` starts, plus `step` vectors. Missing trailing indices are zero."""
+    array_type, index_type = signature.args[:2]
+    if array_type.dtype != types.float32 or array_type.layout != "C":
+        raise TypeError("lanes live in contiguous float32 arrays")
+    if isinstance(index_type, types.Integer):
+        pairs = [(args[1], index_type)]
+    else:
+        pairs = list(zip(cgutils.unpack_tuple(builder, args[1]), index_type, strict=True))
+    indices = [context.cast(builder, value, kind, types.intp) for value, kind in pairs]
+    indices += [context.get_constant(types.intp, 0)] * (array_type.ndim - len(indices))
+    array = context.make_array(array_type)(context, builder, args[0])
+    item = cgutils.get_item_pointer(context, builder, array_type, array, indices)
+    return builder.gep(builder.bitcast(item, _FLOATS.as_pointer()), [ir.IntType(32)(step)])
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The sixteen numbers that start at `array[index]`."""
+    return _lanes(array, index), lambda *site: site[1].load(_address(*site), align=4)
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write a vector, or a tuple of them one after another, at `array[index]`."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vectors = [args[2]] if value == _lanes else cgutils.unpack_tuple(builder, args[2])
+        for step, vector in enumerate(vectors):
+            builder.store(vector, _address(context, builder, signature, args, step), align=4)
+
+    return types.none(array, index, value), lower
+
+
+def _record_type(record_class: Any) -> Any:
+    python_class = record_class.instance_class
+    return types.NamedUniTuple(_lanes, len(python_class._fields), python_class)
+
+
+@intrinsic
+def zero_record(typing: Any, record_class: Any) -> Any:
+    """A named tuple of vectors, all zero."""
+    record = _record_type(record_class)
+    return record(record_class), lambda context, *_: context.get_constant_null(record)
+
+
+@intrinsic
+def load_record(typing: Any, array: Any, index: Any, record_class: Any) -> Any:
+    """The named tuple of vectors that `store` wrote at `array[index]`."""
+    record = _record_type(record_class)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        addresses = [
+            _address(context, builder, signature, args, step) for step in range(len(record))
+        ]
+        return context.make_tuple(builder, record, [builder.load(a, align=4) for a in addresses])
+
+    return record(array, index, record_class), lower

@@ -1,0 +1,34 @@
+"""Spreading kernels over the cores. They release the GIL, so plain threads serve."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numba
+
+from sensmap.errors import SensmapError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count(threads: int | None) -> int:
+    """The number asked for, or else numba's default: ``NUMBA_NUM_THREADS``, or every core."""
+    if threads is None:
+        return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    if threads < 1:
+        raise SensmapError(f"threads must be at least 1; got {threads}")
+    return min(threads, 4 * (os.cpu_count() or 1))
+
+
+def run_in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None
+) -> Iterator[Result]:
+    """`function` of each item, in order. An error or Ctrl-C drops the work not yet begun."""
+    count = thread_count(threads)
+    if count == 1:
+        yield from map(function, items)
+    else:
+        with ThreadPoolExecutor(count) as pool:
+            yield from pool.map(function, items)

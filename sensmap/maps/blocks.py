@@ -1,0 +1,130 @@
+"""Cutting a field into blocks, each a task for one thread, laid out as the kernels read them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensmap.calibration.choice import Calibration
+from sensmap.compiled.lanes import WIDTH, padded
+from sensmap.maps.field import Field, Window, footprint_offsets
+from sensmap.maps.tiles import TILE, psf_at_nodes, split_tiles
+
+# A block's PSF nodes take about 100 bytes for each footprint pixel, tile and image.
+_NODE_BUDGET = 50_000
+_WIDEST_BLOCK = 512
+_ROWS_PLANNED_AT_ONCE = 16 * TILE
+
+
+class Plan(NamedTuple):
+    """Where a block lies, the pixels wanted from it, and its tiles as (x, y, size)."""
+
+    window: Window
+    wanted: NDArray[np.bool_]
+    tiles: NDArray[np.int64]
+
+
+class Block(NamedTuple):
+    """The arrays that the kernels read. Pixel positions count from the block's corner."""
+
+    tiles: NDArray[np.int64]
+    wanted: NDArray[np.float32]  # (y, x)
+    #: (image, 2, flat index): b and e/b, both zero where unusable, with a margin all round.
+    planes: NDArray[np.float32]
+    origin: int  # the flat index of the corner pixel
+    stride: int
+    offsets: NDArray[np.int32]  # from a pixel's flat index to those of its footprint
+    nodes: NDArray[np.float32]  # (image, tile, node, 3, footprint pixel)
+    order: NDArray[np.uint32]  # (image, tile, footprint pixel): the PSF's brightest first
+    shares: NDArray[np.float32]
+    residuals: NDArray[np.float32]  # (image, 2, y, x), from `ResidualGrid.look_up`
+    exposure_unit: float  # e is in this unit, which keeps its powers within float32
+
+
+def plan_blocks(field: Field, reported: NDArray[np.bool_] | None) -> Iterator[Plan]:
+    """The blocks that hold reported pixels which some image covers, row by row."""
+    per_tile = len(footprint_offsets(field.ecut)) * len(field.images)
+    width = int(np.clip(_NODE_BUDGET // per_tile * TILE, 2 * TILE, _WIDEST_BLOCK))
+    for first_row in range(0, field.shape[0], _ROWS_PLANNED_AT_ONCE):
+        rows = (slice(first_row, first_row + _ROWS_PLANNED_AT_ONCE), slice(None))
+        wanted = field.images[0].usable(rows)
+        for image in field.images[1:]:
+            wanted |= image.usable(rows)
+        if reported is not None:
+            wanted &= reported[rows]
+        yield from _plan_rows(field, wanted, first_row, width)
+
+
+def _plan_rows(field: Field, wanted: NDArray, first_row: int, width: int) -> Iterator[Plan]:
+    tops, lefts = (np.arange(0, length, TILE) for length in wanted.shape)
+    occupied = np.array([np.logical_or.reduceat(wanted[y : y + TILE].any(0), lefts) for y in tops])
+    row, column = np.nonzero(occupied)
+    tiles = split_tiles(field, np.column_stack([lefts[column], tops[row] + first_row]))
+    for top, in_row in zip(tops.tolist(), occupied, strict=True):
+        band = tiles[tiles[:, 1] // TILE == (top + first_row) // TILE]
+        remaining = lefts[in_row]
+        while len(remaining):
+            taken, remaining = np.split(remaining, [np.sum(remaining < remaining[0] + width)])
+            columns = slice(int(taken[0]), min(int(taken[-1]) + TILE, wanted.shape[1]))
+            pixels = wanted[top : top + TILE, columns]
+            window = (slice(first_row + top, first_row + top + len(pixels)), columns)
+            inside = (band[:, 0] >= taken[0]) & (band[:, 0] < taken[-1] + TILE)
+            yield Plan(window, pixels, band[inside])
+
+
+def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
+    corner = (plan.window[1].start, plan.window[0].start)
+    # Small tiles at the right edge read a whole vector.
+    shape = (TILE, -(-plan.wanted.shape[1] // TILE) * TILE + WIDTH)
+    wanted = np.zeros(shape, np.float32)
+    wanted[: plan.wanted.shape[0], : plan.wanted.shape[1]] = plan.wanted
+
+    reach, footprint = int(field.ecut), footprint_offsets(field.ecut)
+    planes, exposure_unit = _planes(field, corner, shape, reach)
+    stride = planes.shape[-1]
+    offsets = np.zeros(padded(len(footprint)), np.int32)
+    offsets[: len(footprint)] = footprint @ (1, stride)
+
+    # One more vector for each node holds the sums over its stamp.
+    tile_count = len(plan.tiles) if any(image.psf.varies for image in field.images) else 1
+    nodes = np.empty((len(field.images), tile_count, 9, 3, len(offsets) + WIDTH), np.float32)
+    nodes[..., len(footprint) :] = 0
+    residuals = np.zeros((len(field.images), 2, *shape), np.float32)
+    for index, image in enumerate(field.images):
+        nodes[index, ..., : len(footprint)] = psf_at_nodes(
+            image, plan.tiles, footprint.astype(float)
+        )
+        if grid := calibration.grid_for(image.psf):
+            grid.look_up(image.geometry, corner, residuals[index])
+
+    return Block(
+        tiles=plan.tiles - (*corner, 0),
+        wanted=wanted,
+        planes=planes.reshape(len(field.images), 2, -1),
+        origin=reach * stride + reach,
+        stride=stride,
+        offsets=offsets,
+        nodes=nodes,
+        order=np.argsort(-nodes[:, :, 4, 0, : len(offsets)]).astype(np.uint32),
+        shares=np.array([image.share for image in field.images], np.float32),
+        residuals=residuals,
+        exposure_unit=exposure_unit,
+    )
+
+
+def _planes(
+    field: Field, corner: tuple[int, int], shape: tuple[int, int], reach: int
+) -> tuple[NDArray[np.float32], float]:
+    left, top = corner[0] - reach, corner[1] - reach
+    height, width = shape[0] + 2 * reach, shape[1] + 2 * reach
+    window = (slice(max(top, 0), top + height), slice(max(left, 0), left + width))
+    planes = np.zeros((len(field.images), 2, height, width), np.float32)
+    for image, pair in zip(field.images, planes, strict=True):
+        usable = image.usable(window)
+        inner = pair[:, max(-top, 0) :, max(-left, 0) :][:, : usable.shape[0], : usable.shape[1]]
+        np.copyto(inner[0], image.background[window], where=usable)
+        np.copyto(inner[1], 1 if image.exposure is None else image.exposure[window], where=usable)
+    exposure_unit = float(planes[:, 1].max())
+    planes[:, 1] /= np.fmax(planes[:, 0] * exposure_unit, np.finfo(np.float32).tiny)
+    return planes, exposure_unit

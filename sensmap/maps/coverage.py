@@ -1,0 +1,174 @@
+"""Sky coverage: the area that is sensitive to each amplitude."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensmap.compiled.jit import kernel
+from sensmap.compiled.lanes import WIDTH, load, load_record, padded, splat, total
+from sensmap.errors import SensmapError
+from sensmap.maps.limits import PixelArea
+from sensmap.maps.selection import Selection, detection_probability, pass_probability
+from sensmap.maps.sums import SelectionSums
+
+# Rows lie at every 0.25% of each curve's area, so that interpolation errs by less than that.
+_QUANTILES = np.linspace(0, 1, 401)
+_QUANTILE_SAMPLE = 30_000
+_ROWS_PER_DECADE = 10
+# Rows are added until interpolating a probability column errs by less than this share of the
+# total area, and by less than 2% of its own value.
+_SMOOTH_TOLERANCE = 5e-4
+_PIXELS_AT_ONCE = 2**20
+_TABLE_SHIFT = 12
+
+
+def coverage_table(
+    limits: Mapping[str, NDArray[np.floating]], pixel_area: PixelArea, sums: SelectionSums | None
+) -> dict[str, NDArray[np.float64]]:
+    """The columns S, AREA_<name> for each image of `limits`, AREA_PROB and AREA_TRUE, in deg².
+
+    Limits that are not positive and finite mean no data. Without `sums`, the last two columns are
+    left out.
+    """
+    rows = np.concatenate([step_rows(image) for image in limits.values()])
+    if len(rows) == 0:
+        raise SensmapError("no pixel has a limit")
+    smooth = None if sums is None else smooth_areas(sums)
+    ends = [rows.min() / 10, rows.max() * 2]
+    rows = np.concatenate([rows, log_grid(*ends) if smooth is None else smooth.amplitudes])
+    rows = np.unique(rows.astype(np.float32))
+    table = {"S": rows.astype(float)}
+    table |= {f"AREA_{name}": area for name, area in _step_areas(limits, pixel_area, rows).items()}
+    return table if smooth is None else table | smooth.columns(table["S"])
+
+
+def step_rows(limits: NDArray[np.floating]) -> NDArray[np.float32]:
+    """The amplitudes at which the area under these limits needs a row."""
+    flat = limits.reshape(-1)
+    count, ends = 0, [np.inf, 0.0]
+    for start in range(0, len(flat), _PIXELS_AT_ONCE):
+        values = _valid(flat[start : start + _PIXELS_AT_ONCE])
+        count += len(values)
+        ends = [values.min(initial=ends[0]), values.max(initial=ends[1])]
+    if count == 0:
+        return np.empty(0, np.float32)
+    # A stride that shares no factor with the width visits every column.
+    stride = max(count // _QUANTILE_SAMPLE, 1)
+    while np.gcd(stride, limits.shape[-1]) > 1:
+        stride += 1
+    sample = np.sort(np.concatenate([_valid(flat[::stride]), ends]).astype(np.float32))
+    picks = (_QUANTILES * (len(sample) - 1)).astype(int)
+    # Where many pixels share a limit the area jumps, and a row just below marks the jump's foot.
+    tied = np.searchsorted(sample, sample[picks], "right") - np.searchsorted(sample, sample[picks])
+    jumps = sample[picks[(tied > 5e-4 * len(sample)) | (picks == 0)]]
+    return np.concatenate([sample[picks], jumps * np.float32(1 - 2**-21)])
+
+
+def _valid(values: NDArray) -> NDArray:
+    return values[(values > 0) & (values < np.inf)]
+
+
+def log_grid(low: float, high: float, per_decade: int = _ROWS_PER_DECADE) -> NDArray[np.float64]:
+    """Round powers of ten that span `low` to `high`."""
+    first, last = np.floor(np.log10(low) * per_decade), np.ceil(np.log10(high) * per_decade)
+    return 10 ** (np.arange(first, last + 1, dtype=float) / per_decade)
+
+
+def _step_areas(
+    limits: Mapping[str, NDArray], pixel_area: PixelArea, rows: NDArray[np.float32]
+) -> dict[str, NDArray[np.float64]]:
+    """For each image, the area of the pixels whose limit is at most each row."""
+    # Positive floats sort as their bits do, so the leading bits index a table of first guesses.
+    bits = rows.view(np.int32)
+    first_rows = np.searchsorted(bits, np.arange(bits[0], bits[-1] + 1, 1 << _TABLE_SHIFT))
+    histograms = {name: np.zeros(len(rows)) for name in limits}
+    height, width = next(iter(limits.values())).shape
+    step = max(_PIXELS_AT_ONCE // width, 1)
+    for start in range(0, height, step):
+        band = slice(start, min(start + step, height))
+        area = np.ascontiguousarray(pixel_area(band), float).reshape(-1)
+        for name, image in limits.items():
+            values = np.ascontiguousarray(image[band], np.float32).reshape(-1).view(np.int32)
+            _add_to_histogram(values, area, bits, first_rows, histograms[name])
+    return {name: np.cumsum(histogram) for name, histogram in histograms.items()}
+
+
+@kernel
+def _add_to_histogram(
+    values: NDArray, area: NDArray, rows: NDArray, first_rows: NDArray, histogram: NDArray
+) -> None:
+    for pixel in range(len(values)):
+        value = values[pixel]
+        if rows[0] <= value <= rows[-1]:
+            row = first_rows[(value - rows[0]) >> _TABLE_SHIFT]
+            while rows[row] < value:
+                row += 1
+            histogram[row] += area[pixel]
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothAreas:
+    """AREA_PROB and AREA_TRUE, (2, amplitude), on a grid that is fine enough to interpolate."""
+
+    amplitudes: NDArray[np.float64]
+    areas: NDArray[np.float64]
+
+    def columns(self, rows: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
+        return {
+            name: np.interp(rows, self.amplitudes, area)
+            for name, area in zip(("AREA_PROB", "AREA_TRUE"), self.areas, strict=True)
+        }
+
+
+def amplitude_range(sums: SelectionSums) -> tuple[float, float]:
+    """From where only noise is detected, to where everything is."""
+    limits = sums.selection.limit
+    return float(limits.min()) / 1000, float(limits.max()) * 20
+
+
+def smooth_areas(sums: SelectionSums) -> SmoothAreas:
+    """Sum the pass and detection probabilities over the sky, bisecting where they bend."""
+    extra = padded(len(sums.area)) - len(sums.area)
+    vectors = np.pad(sums.parameters, [(0, 0), (0, extra)], "edge").reshape(
+        len(sums.parameters), -1, WIDTH
+    )
+    kinds = np.ascontiguousarray(vectors.transpose(1, 0, 2))
+    weights = np.pad(sums.area, (0, extra)).astype(np.float32)
+    scale = sums.area.sum() / weights.sum(dtype=float)
+
+    def evaluate(amplitudes: NDArray) -> NDArray:
+        areas = np.empty((2, len(amplitudes)))
+        _sum_probabilities(kinds, weights, amplitudes, areas)
+        return areas * scale
+
+    amplitudes = log_grid(*amplitude_range(sums))
+    areas = evaluate(amplitudes)
+    gaps = np.arange(len(amplitudes) - 1)
+    for _ in range(12):
+        middles = (amplitudes[gaps] + amplitudes[gaps + 1]) / 2
+        exact, ends = evaluate(middles), (areas[:, gaps], areas[:, gaps + 1])
+        # Halving a gap quarters the error. A sharp step could hide at its very middle.
+        error = np.abs(exact - (ends[0] + ends[1]) / 2) / 4
+        allowed = np.clip(0.02 * exact, 1e-6 * sums.area.sum(), _SMOOTH_TOLERANCE * sums.area.sum())
+        coarse = ((error > allowed) | (ends[1] - ends[0] > 0.1 * sums.area.sum())).any(axis=0)
+        amplitudes = np.insert(amplitudes, gaps + 1, middles)
+        areas = np.insert(areas, gaps + 1, exact, axis=1)
+        left_halves = (gaps + np.arange(len(gaps)))[coarse]
+        gaps = np.sort(np.concatenate([left_halves, left_halves + 1]))
+        if len(gaps) == 0:
+            break
+    return SmoothAreas(amplitudes, np.fmin(np.maximum.accumulate(areas, axis=1), sums.area.sum()))
+
+
+@kernel
+def _sum_probabilities(kinds: NDArray, weights: NDArray, amplitudes: NDArray, out: NDArray) -> None:
+    for row in range(len(amplitudes)):
+        amplitude = splat(amplitudes[row])
+        passed = detected = 0.0
+        for vector in range(len(kinds)):
+            pixels, area = load_record(kinds, vector, Selection), load(weights, vector * WIDTH)
+            passed += total(area * pass_probability(pixels, amplitude))
+            detected += total(area * detection_probability(pixels, amplitude))
+        out[0, row], out[1, row] = passed, detected

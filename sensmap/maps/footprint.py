@@ -1,0 +1,210 @@
+"""Sums over the footprints of a segment: sixteen neighbouring pixels of one row.
+
+One cheap pass takes what does not depend on the amplitude, including two moments of the PSF's
+wings. At each amplitude, only the core then needs logarithms: the wings act as one pixel with the
+same moments, and the core grows until that is accurate for every pixel of the segment.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensmap.compiled.jit import inlined, shared
+from sensmap.compiled.lanes import (
+    WIDTH,
+    Lanes,
+    any_lane,
+    lane_numbers,
+    load,
+    splat,
+    store,
+    total,
+    zero_record,
+)
+from sensmap.maps.blocks import Block
+from sensmap.theory.moments import TINY, FisherSums, add_pixel
+
+# Bounds on the wings' share of μ₃ₚ, and on that share times their u². The first limits the error
+# from leaving them out of the position's sums; the second keeps μ₃ₚ within 2e-4.
+_WING_SHARE = 0.06
+_WING_NONLINEARITY = 1.5e-3
+
+
+class Footprint(NamedTuple):
+    """One image around a segment, whatever the amplitude."""
+
+    share: Lanes  # of the rate; zero where the image does not cover the pixel
+    exposure: Lanes  # Σpe / Σp
+    core_exposure: Lanes  # Σp²e, over the Σp² of a whole footprint
+    background: Lanes  # Σpb / Σp
+    on_chip: Lanes  # Σp, over that of a whole footprint
+    sharpness: Lanes
+    crowding: Lanes
+    residual: Lanes
+    nearest_node: Lanes
+
+
+class Segment(NamedTuple):
+    """The working memory of the current segment. Each array but the first starts with the image."""
+
+    place: NDArray[np.int64]  # the tile, the row and the flat index
+    across: NDArray[np.float32]  # each lane's place in the tile, from −1 to 1
+    stencil: NDArray[np.float32]  # p, ∂p/∂x and ∂p/∂y as quadratics in `across`
+    wings: NDArray[np.float32]  # Σ bx² and Σ bx³ beyond each ring, with x = ep/b
+    footprints: NDArray[np.float32]
+
+
+def new_segment(block: Block) -> Segment:
+    images, cells = len(block.shares), len(block.offsets)
+    return Segment(
+        place=np.full(3, -1),
+        across=np.empty(WIDTH, np.float32),
+        stencil=np.empty((images, 3, 3, cells + WIDTH), np.float32),
+        wings=np.empty((images, cells // WIDTH, 2, WIDTH), np.float32),
+        footprints=np.empty((images, len(Footprint._fields), WIDTH), np.float32),
+    )
+
+
+@shared
+def enter_segment(block: Block, segment: Segment, tile: int, x: int, y: int) -> Lanes:
+    """Move to the segment that starts at (x, y). Returns 1 in the lanes that are wanted."""
+    left, top, size = block.tiles[tile, 0], block.tiles[tile, 1], block.tiles[tile, 2]
+    across = (lane_numbers() + (x - left + 0.5)) * (2 / size) - 1
+    wanted = np.where(across < 1, load(block.wanted, (y, x)), 0)
+    if not any_lane(wanted > 0):
+        return wanted
+    tile = min(tile, block.nodes.shape[1] - 1)
+    if tile != segment.place[0]:
+        _total_stamps(block, tile)
+    if tile != segment.place[0] or y != segment.place[1]:
+        _interpolate_row(block, segment, tile, (y - top + 0.5) * (2 / size) - 1)
+    segment.place[0], segment.place[1] = tile, y
+    segment.place[2] = block.origin + y * block.stride + x
+    store(segment.across, 0, np.fmin(across, 1))
+    for image in range(len(block.shares)):
+        store(segment.footprints, image, _weigh(block, segment, image, wanted, x, y))
+    return wanted
+
+
+@shared
+def _total_stamps(block: Block, tile: int) -> None:
+    """Append Σp, Σp² and Σ|∇p|² to each node's stamps, to be interpolated along with them."""
+    end = len(block.offsets)
+    for image in range(len(block.shares)):
+        for node in range(9):
+            flux = power = slopes = splat(0)
+            for cell in range(0, end, WIDTH):
+                p = load(block.nodes, (image, tile, node, 0, cell))
+                px = load(block.nodes, (image, tile, node, 1, cell))
+                py = load(block.nodes, (image, tile, node, 2, cell))
+                flux, power, slopes = flux + p, power + p * p, slopes + px * px + py * py
+            block.nodes[image, tile, node, 0, end] = total(flux)
+            block.nodes[image, tile, node, 1, end] = total(power)
+            block.nodes[image, tile, node, 2, end] = total(slopes)
+
+
+@inlined
+def _parabola(before: Lanes, middle: Lanes, after: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The coefficients of the parabola through t = −1, 0 and 1."""
+    return middle, 0.5 * (after - before), 0.5 * (after + before) - middle
+
+
+@inlined
+def _node_column(block: Block, image: int, tile: int, at: tuple, up: float) -> Lanes:
+    column, part, cell = at
+    constant, linear, square = _parabola(
+        load(block.nodes, (image, tile, column, part, cell)),
+        load(block.nodes, (image, tile, column + 3, part, cell)),
+        load(block.nodes, (image, tile, column + 6, part, cell)),
+    )
+    return constant + up * (linear + up * square)
+
+
+@shared
+def _interpolate_row(block: Block, segment: Segment, tile: int, up: float) -> None:
+    for image in range(len(block.shares)):
+        for part in range(3):
+            for cell in range(0, segment.stencil.shape[3], WIDTH):
+                coefficients = _parabola(
+                    _node_column(block, image, tile, (0, part, cell), up),
+                    _node_column(block, image, tile, (1, part, cell), up),
+                    _node_column(block, image, tile, (2, part, cell), up),
+                )
+                for power in range(3):
+                    store(segment.stencil, (image, part, power, cell), coefficients[power])
+
+
+@inlined
+def _psf(stencil: NDArray, image: int, part: int, cell: int, across: Lanes) -> Lanes:
+    linear = stencil[image, part, 1, cell] + across * stencil[image, part, 2, cell]
+    return stencil[image, part, 0, cell] + across * linear
+
+
+@shared
+def _weigh(block: Block, segment: Segment, image: int, wanted: Lanes, x: int, y: int) -> Footprint:
+    tile, centre, across = segment.place[0], segment.place[2], load(segment.across, 0)
+    flux = background = signal = core = second = third = splat(0)
+    covered = np.where(load(block.planes, (image, 0, centre)) > 0, wanted, 0)
+    rings = segment.wings.shape[1] if any_lane(covered > 0) else 0
+    for ring in range(rings - 1, -1, -1):
+        store(segment.wings, (image, ring), (second, third))
+        for rank in range(WIDTH):
+            cell = block.order[image, tile, np.uint64(ring * WIDTH + rank)]
+            p = _psf(segment.stencil, image, 0, cell, across)
+            b = load(block.planes, (image, 0, centre + block.offsets[cell]))
+            ratio = p * load(block.planes, (image, 1, centre + block.offsets[cell]))
+            s = b * ratio
+            square = s * ratio
+            flux += np.where(b > 0, p, 0)
+            background += p * b
+            signal += s
+            core += p * s
+            second += square
+            third += square * ratio
+
+    end = len(block.offsets)
+    whole_flux = _psf(segment.stencil, image, 0, end, across)
+    whole_power = _psf(segment.stencil, image, 1, end, across)
+    per_flux = 1 / np.fmax(flux, TINY)
+    return Footprint(
+        covered * block.shares[image],
+        signal * per_flux,
+        core / whole_power,
+        background * per_flux,
+        flux / whole_flux,
+        _psf(segment.stencil, image, 2, end, across) / whole_power,
+        background * per_flux * whole_flux * whole_flux / whole_power,
+        load(block.residuals, (image, 0, y, x)),
+        load(block.residuals, (image, 1, y, x)),
+    )
+
+
+@shared
+def sum_footprint(block: Block, segment: Segment, image: int, rate: Lanes) -> FisherSums:
+    """The sums for a source of this rate in this image; zero in lanes with no rate."""
+    tile, centre, across = segment.place[0], segment.place[2], load(segment.across, 0)
+    zero = splat(0)
+    sums = zero_record(FisherSums)
+    if not any_lane(rate > 0):
+        return sums
+    wing_mean = wing_ratio = zero
+    for ring in range(segment.wings.shape[1]):
+        for rank in range(WIDTH):
+            cell = block.order[image, tile, np.uint64(ring * WIDTH + rank)]
+            scale = rate * load(block.planes, (image, 1, centre + block.offsets[cell]))
+            sums = add_pixel(
+                sums,
+                load(block.planes, (image, 0, centre + block.offsets[cell])),
+                scale * _psf(segment.stencil, image, 0, cell, across),
+                scale * _psf(segment.stencil, image, 1, cell, across),
+                scale * _psf(segment.stencil, image, 2, cell, across),
+            )
+        second = load(segment.wings, (image, ring, 0))
+        wing_mean = rate * rate * second  # an upper bound on their part of μ₃ₚ
+        wing_ratio = np.fmax(rate * load(segment.wings, (image, ring, 1)) / second, 1e-3)
+        weight = np.fmax(np.fmin(wing_ratio * wing_ratio, 1) / _WING_NONLINEARITY, 1 / _WING_SHARE)
+        if not any_lane(wing_mean * weight > sums.mean):
+            break
+    wing_ratio = np.fmin(wing_ratio, 1e3)
+    return add_pixel(sums, wing_mean / (wing_ratio * wing_ratio), wing_ratio, zero, zero)

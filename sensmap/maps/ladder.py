@@ -1,0 +1,113 @@
+"""The response of chosen pixels at chosen amplitudes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sensmap.calibration.choice import Calibration
+from sensmap.calibration.features import Features
+from sensmap.calibration.laws import Laws, shipped_laws
+from sensmap.compiled.jit import kernel
+from sensmap.compiled.lanes import WIDTH, any_lane, load, load_record, splat
+from sensmap.compiled.threads import run_in_threads
+from sensmap.maps.blocks import Block, Plan, load_block, plan_blocks
+from sensmap.maps.field import Field
+from sensmap.maps.footprint import Segment, enter_segment, new_segment
+from sensmap.maps.response import Moments, Response, moments_at, new_response, set_anchor
+from sensmap.maps.solver import put
+
+_MOMENTS = len(Moments._fields)
+
+
+@dataclass(frozen=True, eq=False)
+class Ladder:
+    """ΔC at fitted amplitudes. Arrays have shape (pixel, amplitude), and are NaN off the field.
+
+    Attributes
+    ----------
+    theory, slope
+        μ₃ₚ, and its logarithmic slope in the amplitude.
+    residual, sigma
+        The calibrated R and σ.
+    features
+        On request, the measured laws' variables, shape (pixel, amplitude, feature).
+    """
+
+    theory: NDArray[np.float32]
+    slope: NDArray[np.float32]
+    residual: NDArray[np.float32]
+    sigma: NDArray[np.float32]
+    features: NDArray[np.float32]
+
+    @property
+    def mean(self) -> NDArray[np.float32]:
+        return self.theory + self.residual
+
+
+def response_at(
+    field: Field,
+    pixels: ArrayLike,
+    rates: ArrayLike,
+    calibration: Calibration,
+    *,
+    threads: int | None = None,
+    laws: Laws | None = None,
+    with_features: bool = False,
+) -> Ladder:
+    """The moments of ΔC at `pixels`, whole (x, y) of shape (n, 2), for `rates` of shape (n, k).
+
+    A pixel that is listed more than once must have the same rates each time. `laws` stands in for
+    the shipped ones.
+    """
+    x, y = np.asarray(pixels, int).reshape(-1, 2).T
+    rates = np.broadcast_to(np.atleast_2d(rates), (len(x), np.atleast_2d(rates).shape[1]))
+    laws = laws or shipped_laws(joint=len(field.images) > 1)
+    planes = _MOMENTS + with_features * len(Features._fields)
+    values = np.full((*rates.shape, planes), np.nan, np.float32)
+    listed = np.zeros(field.shape, bool)
+    listed[y, x] = True
+    by_row = np.argsort(y)
+    sorted_rows = y[by_row]
+
+    def evaluate(plan: Plan) -> None:
+        rows, columns = plan.window
+        mine = by_row[slice(*np.searchsorted(sorted_rows, [rows.start, rows.stop]))]
+        mine = mine[(x[mine] >= columns.start) & (x[mine] < columns.stop)]
+        local_y, local_x = y[mine] - rows.start, x[mine] - columns.start
+        block = load_block(field, plan, calibration)
+        log_rates = np.zeros((rates.shape[1], *block.wanted.shape), np.float32)
+        log_rates[:, local_y, local_x] = np.log(rates[mine] * block.exposure_unit).T
+        out = np.full((len(log_rates), planes, *block.wanted.shape), np.nan, np.float32)
+        segment = new_segment(block)
+        rules = (calibration.mean_rule, calibration.dispersion_rule)
+        _evaluate_block(block, segment, new_response(segment), laws, rules, log_rates, out)
+        values[mine] = np.moveaxis(out[:, :, local_y, local_x], -1, 0)
+
+    for _ in run_in_threads(evaluate, plan_blocks(field, listed), threads):
+        pass
+    theory, slope, residual, sigma = np.moveaxis(values[..., :_MOMENTS], -1, 0)
+    return Ladder(theory, slope, residual, sigma, values[..., _MOMENTS:])
+
+
+@kernel
+def _evaluate_block(
+    block: Block,
+    segment: Segment,
+    response: Response,
+    laws: Laws,
+    rules: tuple[int, int],
+    log_rates: NDArray,
+    out: NDArray,
+) -> None:
+    for tile in range(len(block.tiles)):
+        left, top, size = block.tiles[tile, 0], block.tiles[tile, 1], block.tiles[tile, 2]
+        for y in range(top, top + size):
+            for x in range(left, left + size, WIDTH):
+                wanted = enter_segment(block, segment, tile, x, y)
+                for rung in range(len(log_rates) if any_lane(wanted > 0) else 0):
+                    set_anchor(block, segment, response, load(log_rates, (rung, y, x)))
+                    moments = moments_at(response, laws, rules, splat(0))
+                    values = (*moments, *load_record(response.features, 0, Features))
+                    for plane in range(out.shape[1]):
+                        put(out, (rung, plane, y, x), wanted, values[plane])

@@ -1,0 +1,203 @@
+"""Limit maps of a field."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensmap.calibration.choice import Calibration
+from sensmap.calibration.laws import shipped_laws
+from sensmap.compiled.lanes import WIDTH
+from sensmap.compiled.threads import run_in_threads
+from sensmap.errors import SensmapError
+from sensmap.maps import solver
+from sensmap.maps.blocks import Plan, load_block, plan_blocks
+from sensmap.maps.curves import Curve
+from sensmap.maps.field import Field
+from sensmap.maps.footprint import new_segment
+from sensmap.maps.response import new_response
+from sensmap.maps.selection import Selection
+from sensmap.maps.sums import SelectionSums
+from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml
+
+MAX_DETML = 1e6
+MAX_IMAGES = 255
+
+#: The areas, in deg², of the pixels in a range of rows.
+PixelArea = Callable[[slice], NDArray[np.floating]]
+
+
+@dataclass(frozen=True, eq=False)
+class LimitMaps:
+    """Limits by curve name, and what goes with them. Float images are NaN outside the field.
+
+    Attributes
+    ----------
+    counts, rate
+        The limits. `rate` is empty without exposure maps.
+    r_eml
+        The residual R at the MEAN limit.
+    n_images, flags
+        The images that cover each pixel, and its `Flag` bits.
+    populations
+        The pixels' selection functions, under ``"counts"`` and ``"rate"``.
+    selection
+        If it was kept, each pixel's `Selection` in rate units, shape (parameter, y, x).
+    """
+
+    counts: dict[str, NDArray[np.float32]]
+    rate: dict[str, NDArray[np.float32]]
+    r_eml: NDArray[np.float32]
+    n_images: NDArray[np.uint8]
+    flags: NDArray[np.uint8]
+    populations: dict[str, SelectionSums]
+    selection: NDArray[np.float32] | None
+
+    @property
+    def area_deg2(self) -> float:
+        return float(self.populations["counts"].area.sum())
+
+
+def solve_limits(
+    field: Field,
+    *,
+    detml: float,
+    curves: Sequence[Curve],
+    calibration: Calibration,
+    pixel_area: PixelArea,
+    reported: NDArray[np.bool_] | None = None,
+    threads: int | None = None,
+    progress: Callable[[int], object] | None = None,
+    keep_selection: bool = False,
+) -> LimitMaps:
+    """Solve all `curves` at every pixel that some image covers and that is `reported`.
+
+    `progress` is called with the number of image rows just finished. Results do not depend on the
+    number of `threads`.
+    """
+    question = _question(field, detml, curves, calibration)
+    by_kind = [[curve.name for curve in curves if curve.kind == kind] for kind in ("P", "C")]
+    planes = {name: solver.CURVES + index for index, name in enumerate(by_kind[0] + by_kind[1])}
+    planes["MEAN"] = solver.SELECTION
+
+    def blank(*leading: int) -> NDArray[np.float32]:
+        return np.full((*leading, *field.shape), np.nan, np.float32)
+
+    maps = LimitMaps(
+        counts={curve.name: blank() for curve in curves},
+        rate={curve.name: blank() for curve in curves if field.has_exposure},
+        r_eml=blank(),
+        n_images=np.zeros(field.shape, np.uint8),
+        flags=np.zeros(field.shape, np.uint8),
+        populations={},
+        selection=blank(len(Selection._fields)) if keep_selection else None,
+    )
+
+    def solve(plan: Plan) -> tuple[int, dict[str, SelectionSums]]:
+        out = _solve_block(field, plan, calibration, question, list(planes.values()))
+        _copy_into(maps, plan, out, planes)
+        area = pixel_area(plan.window[0])[:, plan.window[1]]
+        selection = np.ascontiguousarray(out[solver.SELECTION : solver.CURVES])
+        sums = {"rate": SelectionSums.of_pixels(selection, area)} if field.has_exposure else {}
+        selection[0] *= out[solver.COUNTS_PER_RATE]
+        return plan.window[0].start, sums | {"counts": SelectionSums.of_pixels(selection, area)}
+
+    parts: dict[str, list[SelectionSums]] = {"counts": []}
+    parts |= {"rate": []} if field.has_exposure else {}
+    finished = 0
+    for row, sums in run_in_threads(solve, plan_blocks(field, reported), threads):
+        for quantity, part in parts.items():
+            part.append(sums[quantity])
+            if len(part) > 32:
+                part[:] = [SelectionSums.merge(part)]
+        if progress:
+            progress(row - finished)
+        finished = row
+    if progress:
+        progress(field.shape[0] - finished)
+    maps.populations.update({name: SelectionSums.merge(part) for name, part in parts.items()})
+    return maps
+
+
+def thresholds(detml: float, images: int) -> NDArray[np.float64]:
+    """The threshold in ΔC where 0, 1, … `images` images cover a pixel."""
+    if not 0 < detml <= MAX_DETML:
+        raise SensmapError(f"detml must be above 0 and at most {MAX_DETML:g}; got {detml:g}")
+    counts = range(1, images + 1)
+    return np.array([np.nan, *(delta_c_from_detml(detml, degrees_of_freedom(n)) for n in counts)])
+
+
+def _question(
+    field: Field, detml: float, curves: Sequence[Curve], calibration: Calibration
+) -> solver.Question:
+    if len(field.images) > MAX_IMAGES:
+        raise SensmapError(f"at most {MAX_IMAGES} images can be fitted together")
+    delta_c = thresholds(detml, len(field.images))
+    _check_grid(field, calibration, delta_c[1])
+    ranges = np.array(
+        [calibration.background_range, calibration.sharpness_range, (0, calibration.max_images)]
+    ) * (0.999, 1.001)
+    if not calibration.detml_range[0] <= detml <= calibration.detml_range[1]:
+        ranges[2] = 0
+
+    def probits(kind: str) -> NDArray[np.float32]:
+        shares = [curve.percent / 100 for curve in curves if curve.kind == kind]
+        return np.array([NormalDist().inv_cdf(share) for share in shares], np.float32)
+
+    return solver.Question(
+        thresholds=delta_c.astype(np.float32),
+        percentile_probits=probits("P"),
+        completeness_probits=probits("C"),
+        rules=(calibration.mean_rule, calibration.dispersion_rule),
+        laws=shipped_laws(joint=len(field.images) > 1),
+        ranges=ranges.astype(np.float32),
+    )
+
+
+def _check_grid(field: Field, calibration: Calibration, lowest_threshold: float) -> None:
+    if calibration.grid is None:
+        return
+    name, origin = f"calibration {calibration.name}", calibration.grid.origin
+    if len(field.images) == 1 and calibration.grid.r_eml.max() >= lowest_threshold:
+        raise SensmapError(f"{name}: an r_eml reaches the threshold, ΔC = {lowest_threshold:.4g}")
+    if origin is None:
+        return
+    for setting, made_with, used in [
+        ("PSF", origin.psf, field.psf_label),
+        ("ecut", f"{origin.ecut:.4g}", f"{field.ecut:.4g}"),
+        ("nu", origin.dof, degrees_of_freedom(len(field.images))),
+    ]:
+        if made_with != used:
+            raise SensmapError(
+                f"{name} was made with {setting} {made_with}, but this fit has {used}"
+            )
+
+
+def _solve_block(
+    field: Field, plan: Plan, calibration: Calibration, question: solver.Question, rates: list[int]
+) -> NDArray[np.float32]:
+    """The kernel's planes within the block's window, with the `rates` planes per second."""
+    block = load_block(field, plan, calibration)
+    segment = new_segment(block)
+    out = np.full((solver.CURVES + len(rates) - 1, *block.wanted.shape), np.nan, np.float32)
+    out[[solver.N_IMAGES, solver.FLAGS]] = 0
+    guesses = np.full((len(question.percentile_probits) + 2, 2, WIDTH), np.log(10), np.float32)
+    solver.solve_block(block, segment, new_response(segment), question, guesses, out)
+    for plane in rates:
+        out[plane] /= block.exposure_unit
+    out[solver.COUNTS_PER_RATE] *= block.exposure_unit
+    return out[:, : plan.wanted.shape[0], : plan.wanted.shape[1]]
+
+
+def _copy_into(maps: LimitMaps, plan: Plan, out: NDArray, planes: dict[str, int]) -> None:
+    for name, image in maps.counts.items():
+        np.multiply(out[planes[name]], out[solver.COUNTS_PER_RATE], out=image[plan.window])
+    for name, image in maps.rate.items():
+        image[plan.window] = out[planes[name]]
+    maps.r_eml[plan.window] = out[solver.R_EML]
+    maps.n_images[plan.window] = out[solver.N_IMAGES]
+    maps.flags[plan.window] = out[solver.FLAGS]
+    if maps.selection is not None:
+        maps.selection[:, *plan.window] = out[solver.SELECTION : solver.CURVES]

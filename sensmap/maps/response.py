@@ -1,0 +1,215 @@
+"""A pixel's response: the calibrated mean and σ of ΔC, as functions of the fitted amplitude.
+
+The footprint is summed at one amplitude, the anchor. The same sums give the first derivatives in
+ln(amplitude), so that nearby amplitudes cost no further pass.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensmap.calibration.choice import FROM_FORMULA, FROM_GRID, FROM_LAW
+from sensmap.calibration.features import (
+    Features,
+    ImageResponse,
+    JointSums,
+    Position,
+    add_image,
+    joint_features,
+    single_image_features,
+)
+from sensmap.calibration.laws import DISPERSION, RESIDUAL, Laws, evaluate_law, hold_features
+from sensmap.compiled.jit import inlined, shared
+from sensmap.compiled.lanes import WIDTH, Lanes, load_record, splat, store, zero_record
+from sensmap.maps.blocks import Block
+from sensmap.maps.footprint import Footprint, Segment, sum_footprint
+from sensmap.theory.corrections import dispersion_correction, mean_correction
+from sensmap.theory.moments import (
+    TINY,
+    FisherSums,
+    PositionBlock,
+    fit_amplitude,
+    fit_position,
+    position_variance,
+)
+
+# The closed forms are linear in log b, and stop making sense far outside any real background.
+_FORMULA_BACKGROUNDS = (1e-6, 1e5)
+
+
+class Expansion(NamedTuple):
+    """One image at the anchor, with derivatives of the logarithms in ln(amplitude)."""
+
+    counts: Lanes
+    mean: Lanes
+    slope: Lanes
+    bend: Lanes
+    twist: Lanes
+    variance: Lanes
+    variance_slope: Lanes
+    contrast: Lanes
+
+
+class Response(NamedTuple):
+    """The working memory of a segment's response."""
+
+    footprints: NDArray[np.float32]
+    expansions: NDArray[np.float32]
+    position: NDArray[np.float32]
+    features: NDArray[np.float32]  # those of the amplitude last asked for
+
+
+class Moments(NamedTuple):
+    """ΔC at one fitted amplitude."""
+
+    theory: Lanes  # μ₃ₚ
+    slope: Lanes  # d ln μ₃ₚ / d ln S
+    residual: Lanes  # R
+    sigma: Lanes
+
+
+def new_response(segment: Segment) -> Response:
+    return Response(
+        segment.footprints,
+        np.empty((len(segment.footprints), len(Expansion._fields), WIDTH), np.float32),
+        np.empty((len(Position._fields), WIDTH), np.float32),
+        np.zeros((len(Features._fields), WIDTH), np.float32),
+    )
+
+
+@inlined
+def _clip(value: Lanes, low: float, high: float) -> Lanes:
+    return np.fmin(np.fmax(value, low), high)
+
+
+@shared
+def set_anchor(block: Block, segment: Segment, response: Response, log_rate: Lanes) -> None:
+    """Sum every image's footprint for a source of this total rate."""
+    total_rate = np.exp(log_rate)
+    mean = variance = pull_x = pull_y = zero = splat(0)
+    joint = zero_record(PositionBlock)
+    for image in range(len(block.shares)):
+        footprint = load_record(segment.footprints, image, Footprint)
+        rate = total_rate * footprint.share
+        sums = sum_footprint(block, segment, image, rate)
+        own_variance, own = fit_amplitude(sums)
+        store(response.expansions, image, _expand(sums, own_variance, footprint, rate))
+        mean, variance = mean + sums.mean, variance + own_variance
+        pull_x, pull_y = pull_x + 2 * sums.score_x, pull_y + 2 * sums.score_y  # ∇μ₃ₚ
+        joint = PositionBlock(
+            joint.score_x + own.score_x,
+            joint.score_y + own.score_y,
+            joint.xx + own.xx,
+            joint.xy + own.xy,
+            joint.yy + own.yy,
+        )
+    mean = np.fmax(mean, TINY)
+    # The fit cannot stray beyond its search box, however little the counts say.
+    boxed = PositionBlock(zero, zero, joint.xx + 1 / 3, joint.xy, joint.yy + 1 / 3)
+    position = Position(
+        fit_position(variance, joint) / np.fmax(variance, TINY),
+        mean * (boxed.xx + boxed.yy) / (boxed.xx * boxed.yy - boxed.xy * boxed.xy),
+        position_variance(boxed, pull_x, pull_y) / mean,
+        (pull_x / mean) * (pull_x / mean) + (pull_y / mean) * (pull_y / mean),
+    )
+    store(response.position, 0, position)
+
+
+@inlined
+def _expand(sums: FisherSums, variance: Lanes, footprint: Footprint, rate: Lanes) -> Expansion:
+    # In ln S: μ₃ₚ′ = 2g, g′ = g + I, I′ = 2I − Σs³/μ², and (σ²/4)′ = ΣsL² − (g/I)² Σs³/μ².
+    per_mean = 2 / np.fmax(sums.mean, TINY)
+    slope = _clip(sums.score * per_mean, 1, 2)
+    bend = _clip((sums.score + sums.information) * per_mean - slope * slope, -0.3, 0)
+    third = (sums.score + 3 * sums.information - sums.skew) * per_mean
+    ratio = sums.score / np.fmax(sums.information, TINY)
+    variance_change = 4 * (sums.source_spread - ratio * ratio * sums.skew)
+    whole_exposure = np.fmax(footprint.exposure * footprint.on_chip, TINY)
+    return Expansion(
+        rate * footprint.exposure,
+        sums.mean,
+        slope,
+        bend,
+        _clip(third - slope * (3 * bend + slope * slope), -0.1, 0.1),
+        variance,
+        _clip(variance_change / np.fmax(variance, TINY), 0, 4),
+        np.log(np.fmax(footprint.core_exposure / whole_exposure, 0.01)),
+    )
+
+
+@inlined
+def _shifted(at: Expansion, footprint: Footprint, shift: Lanes, growth: Lanes) -> ImageResponse:
+    # The variance's slope falls from 4 to 1 while that of the mean falls from 2 to 1.
+    return ImageResponse(
+        at.mean * np.exp(shift * (at.slope + shift * (at.bend * 0.5 + shift * at.twist * (1 / 6)))),
+        at.variance * np.exp(shift * (at.variance_slope + shift * 1.5 * at.bend)),
+        at.counts * growth,
+        at.slope + shift * (at.bend + shift * at.twist * 0.5),
+        at.bend + shift * at.twist,
+        1 - footprint.on_chip,
+        at.contrast,
+        footprint.sharpness,
+        footprint.crowding,
+    )
+
+
+@shared
+def moments_at(response: Response, laws: Laws, rules: tuple[int, int], shift: Lanes) -> Moments:
+    """The moments at e^`shift` times the anchor, under the `rules` for R and for σ."""
+    mean_rule, dispersion_rule = rules
+    uses_laws = mean_rule == FROM_LAW or dispersion_rule == FROM_LAW
+    is_joint = len(response.footprints) > 1
+    growth = np.exp(shift)
+    grid_value = background = zero = splat(0)
+    fit, joint = zero_record(ImageResponse), zero_record(JointSums)
+    for index in range(len(response.footprints)):
+        footprint = load_record(response.footprints, index, Footprint)
+        image = _shifted(
+            load_record(response.expansions, index, Expansion), footprint, shift, growth
+        )
+        covers = np.where(footprint.share > 0, 1, 0)
+        weight = image.mean / np.fmax(fit.mean + image.mean, TINY)
+        fit = _merged(fit, image, weight, covers)
+        grid_value += weight * (footprint.residual - grid_value)
+        background += covers * footprint.background
+        if is_joint and uses_laws:
+            joint = add_image(joint, image, covers)
+
+    position = load_record(response.position, 0, Position)
+    residual, sigma = zero, np.sqrt(fit.variance * position.kept)
+    background = _clip(background, *_FORMULA_BACKGROUNDS)
+    if uses_laws:
+        features, variance = single_image_features(fit, position)
+        if is_joint:
+            features, variance = joint_features(features, variance, fit, joint)
+        store(response.features, 0, features)
+        hold_features(laws, response.features)
+        sigma = np.sqrt(variance) * np.exp(evaluate_law(laws, DISPERSION, response.features))
+    if dispersion_rule == FROM_FORMULA:
+        sigma = sigma * dispersion_correction(fit.counts, background)
+    if mean_rule == FROM_LAW:
+        residual = fit.mean * evaluate_law(laws, RESIDUAL, response.features) + grid_value * sigma
+    elif mean_rule == FROM_FORMULA:
+        residual = mean_correction(fit.counts, background)
+    elif mean_rule == FROM_GRID:
+        residual = grid_value
+    return Moments(fit.mean, np.fmax(fit.slope, 1), residual, sigma)
+
+
+@inlined
+def _merged(
+    fit: ImageResponse, image: ImageResponse, weight: Lanes, covers: Lanes
+) -> ImageResponse:
+    """The images so far and one more, which has this `weight` in their summed μ₃ₚ."""
+    return ImageResponse(
+        fit.mean + image.mean,
+        fit.variance + image.variance,
+        fit.counts + image.counts,
+        fit.slope + weight * (image.slope - fit.slope),
+        fit.bend + weight * (image.bend - fit.bend),
+        fit.off_chip + weight * (image.off_chip - fit.off_chip),
+        fit.contrast + weight * (image.contrast - fit.contrast),
+        fit.sharpness + weight * (image.sharpness - fit.sharpness),
+        fit.crowding + covers * image.crowding,
+    )

@@ -1,0 +1,123 @@
+"""A pixel's selection function: what happens to a source of any fitted or true amplitude.
+
+A dozen numbers, read from the pixel's response at its MEAN limit, describe it. The functions here
+take them as vectors inside a kernel, or as numpy arrays that broadcast against the amplitudes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sensmap.compiled.jit import inlined, shared
+from sensmap.compiled.lanes import Lanes
+from sensmap.theory.normal import normal_cdf
+
+# How abruptly, in inverse probits, the detection of a faint source gives way to that of noise.
+_KNEE = 2.0
+
+
+class Selection(NamedTuple):
+    """All but `limit` are pure numbers, with amplitudes in units of the limit."""
+
+    limit: Lanes  # MEAN
+    pass_slope: Lanes  # of the pass probability's probit in ln(fitted amplitude), at the limit
+    pass_bend: Lanes
+    half: Lanes  # the true amplitude that is detected half of the time
+    steepness: Lanes  # of the detection probability's probit there
+    widening: Lanes  # the share of that probit's variance that is due to the source's own counts
+    noise: Lanes  # the probit of a detection with no source
+    scatter: Lanes  # of the fitted amplitude, at the limit
+    scatter_growth: Lanes  # the share of its variance that is due to the source's own counts
+    search_bias: Lanes  # added in quadrature by the search for the position
+    floor_bias: Lanes  # added because no image's rate can be negative
+
+
+@inlined
+def _logistic(x: Lanes) -> Lanes:
+    return 1 / (1 + np.exp(-x))
+
+
+@shared
+def pass_shape(below: Lanes, above: Lanes, step: Lanes) -> tuple[Lanes, Lanes]:
+    """`pass_slope` and `pass_bend`, from the probits at e^∓`step` times the limit."""
+    slope = np.fmin(np.fmax((above - below) / (2 * step), 0.3), 1e4)
+    return slope, (above + below) / (2 * step * step * slope)
+
+
+@shared
+def true_flux_shape(mean: Lanes, slope: Lanes, threshold: Lanes, laws: tuple) -> tuple:
+    """The parameters from `half` on: the Gaussian limit's values, as the laws correct them.
+
+    `mean` and `slope` are μ₃ₚ and its logarithmic slope at the limit, and `laws` holds the values
+    of the true-flux laws there.
+    """
+    root = np.sqrt(mean)
+    return (
+        np.exp(laws[0] / root),
+        root * np.exp(laws[1]) * slope * 0.5,
+        _logistic(laws[2]),
+        np.fmin(laws[3] - np.sqrt(threshold), -1.7),
+        np.exp(laws[4]) / (root * np.sqrt(np.fmax(slope - 1, 0.05))),
+        _logistic(laws[5]),
+        np.exp(laws[6]) / root,
+        laws[7] / root,
+    )
+
+
+@shared
+def pass_probability(pixel: Selection, fitted: Lanes) -> Lanes:
+    """The chance that a source which is fitted at this amplitude passes the threshold."""
+    distance = np.log(np.fmax(fitted / pixel.limit, 1e-10))
+    bent = pixel.pass_bend * distance
+    # A parabola near the limit, which stays monotonic far from it.
+    return normal_cdf(
+        pixel.pass_slope * distance * (1 + 0.75 * bent / np.sqrt(0.5625 + bent * bent))
+    )
+
+
+@shared
+def detection_probability(pixel: Selection, true: Lanes) -> Lanes:
+    """The chance that the fit detects a source of this true amplitude, or noise in its place."""
+    # ΔC follows a weighted sum of counts, whose mean and variance are linear in the amplitude.
+    excess = true / pixel.limit - pixel.half
+    width = 1 + np.sqrt(np.fmax(1 + pixel.widening * excess / pixel.half, 0))
+    above_noise = _KNEE * (2 * pixel.steepness * excess / width - pixel.noise)
+    softened = np.fmax(above_noise, 0) + np.log1p(np.exp(-abs(above_noise)))
+    return normal_cdf(pixel.noise + softened / _KNEE)
+
+
+@shared
+def complete_at(pixel: Selection, probit: float) -> Lanes:
+    """The true amplitude at which `detection_probability` is Φ(`probit`)."""
+    softened = _KNEE * np.fmax(probit - pixel.noise, 1e-3)
+    above_noise = softened + np.log1p(-np.exp(-softened))
+    distance = (pixel.noise + above_noise / _KNEE) / pixel.steepness
+    distance = np.fmax(distance, -2 * pixel.half / pixel.widening)
+    excess = distance + pixel.widening * distance * distance / (4 * pixel.half)
+    return pixel.limit * np.fmax(pixel.half + excess, 1e-3)
+
+
+@shared
+def fitted_probit(pixel: Selection, true: Lanes, fitted: Lanes) -> tuple[Lanes, Lanes]:
+    """How many σ a fitted amplitude lies above its median, and that σ, before any threshold."""
+    boosted = np.fmax(true / pixel.limit + pixel.floor_bias, 0)
+    median = np.sqrt(boosted * boosted + pixel.search_bias * pixel.search_bias)
+    relative = fitted / pixel.limit
+    at_median = pixel.scatter * np.sqrt(1 + pixel.scatter_growth * (median - 1))
+    at_fitted = pixel.scatter * np.sqrt(1 + pixel.scatter_growth * (relative - 1))
+    return 2 * (relative - median) / (at_median + at_fitted), at_fitted * pixel.limit
+
+
+def fitted_bin_probabilities(pixel: Selection, true: Lanes, edges: Lanes) -> Lanes:
+    """P(detected, and fitted within each bin | true amplitude), with `edges` on the last axis.
+
+    The bins must span all that can be detected, since they are scaled to `detection_probability`.
+    """
+    probit, _ = fitted_probit(pixel, true, edges)
+    # Differences of the nearer tail keep their digits.
+    tail = normal_cdf(-abs(probit))
+    within = np.diff(np.where(probit < 0, tail, -tail)) + np.diff(1.0 * (probit >= 0))
+    centres = np.sqrt(edges[..., 1:] * edges[..., :-1])
+    detected = np.fmax(within, 0) * pass_probability(pixel, centres)
+    total = np.fmax(detected.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
+    return detected / total * detection_probability(pixel, true)

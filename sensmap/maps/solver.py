@@ -1,0 +1,264 @@
+"""The kernel that reads limits and selection functions from each pixel's response."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensmap.calibration.choice import FROM_GRID, FROM_LAW
+from sensmap.calibration.features import Position
+from sensmap.calibration.laws import FIRST_TRUE_FLUX_LAW, Laws, evaluate_law
+from sensmap.compiled.jit import inlined, kernel, shared
+from sensmap.compiled.lanes import WIDTH, Lanes, any_lane, load, load_record, splat, store
+from sensmap.maps.blocks import Block
+from sensmap.maps.flags import LOW_ON_CHIP_FRACTION, Flag
+from sensmap.maps.footprint import Footprint, Segment, enter_segment
+from sensmap.maps.response import Moments, Response, moments_at, set_anchor
+from sensmap.maps.selection import Selection, complete_at, pass_shape, true_flux_shape
+from sensmap.theory.moments import TINY
+
+#: The planes of the kernel's output. The curves follow the selection's parameters.
+COUNTS_PER_RATE, R_EML, N_IMAGES, FLAGS, SELECTION = range(5)
+CURVES = SELECTION + len(Selection._fields)
+
+# How far from the anchor, in ln(amplitude), the expansions of μ₃ₚ and of σ are trusted.
+_MEAN_REACH = 0.35
+_SIGMA_REACH = 0.15
+_LAST_STEP = 2e-3
+_MAX_STEPS = 60
+# With a threshold below R, every amplitude passes. The limit is then this many counts.
+_FEWEST_COUNTS = 1e-3
+_NEAREST_NODE, _OUTSIDE_CALIBRATION, _LOW_ON_CHIP = (int(flag) for flag in Flag)
+
+
+class Question(NamedTuple):
+    """What to solve for."""
+
+    thresholds: NDArray[np.float32]  # ΔC, by the number of images
+    percentile_probits: NDArray[np.float32]
+    completeness_probits: NDArray[np.float32]
+    rules: tuple[int, int]
+    laws: Laws
+    #: The calibrated ranges of background, sharpness and number of images, as (low, high).
+    ranges: NDArray[np.float32]
+
+
+class Pixel(NamedTuple):
+    """All the images at a segment, whatever the amplitude."""
+
+    images: Lanes
+    threshold: Lanes
+    counts_per_rate: Lanes
+    depth: Lanes  # roughly −ln(limit), up to a constant that neighbouring pixels share
+    flags: Lanes
+
+
+@kernel
+def solve_block(
+    block: Block,
+    segment: Segment,
+    response: Response,
+    question: Question,
+    guesses: NDArray,
+    out: NDArray,
+) -> None:
+    """Fill `out`, (plane, y, x), at the wanted pixels. Rates are in the block's exposure unit."""
+    for tile in range(len(block.tiles)):
+        left, top, size = block.tiles[tile, 0], block.tiles[tile, 1], block.tiles[tile, 2]
+        for y in range(top, top + size):
+            for x in range(left, left + size, WIDTH):
+                wanted = enter_segment(block, segment, tile, x, y)
+                if any_lane(wanted > 0):
+                    _solve_segment(block, segment, response, question, guesses, out, x, y, wanted)
+
+
+@inlined
+def put(out: NDArray, index: tuple, wanted: Lanes, value: Lanes) -> None:
+    """Store the wanted lanes; the others may belong to another tile."""
+    store(out, index, np.where(wanted > 0, value, load(out, index)))
+
+
+@inlined
+def _solve_segment(
+    block: Block,
+    segment: Segment,
+    response: Response,
+    question: Question,
+    guesses: NDArray,
+    out: NDArray,
+    x: int,
+    y: int,
+    wanted: Lanes,
+) -> None:
+    pixel = _describe(segment.footprints, question)
+    percentiles = len(question.percentile_probits)
+    # A user's grid moves true-flux completeness too. The paper's rules only approximate the
+    # reference fit, so beside them completeness takes the measured crossing.
+    own_reference = question.rules[0] == FROM_LAW or question.rules[0] == FROM_GRID
+
+    # Percentiles come first: their anchor is then close enough for the mean too.
+    anchor, moved, log_limit = splat(np.inf), splat(0), splat(0)
+    shape = (splat(0), splat(0))
+    for curve in range(percentiles + 1 + (not own_reference)):
+        probit = question.percentile_probits[curve] if curve < percentiles else np.float32(0)
+        rules = question.rules if curve <= percentiles else (FROM_LAW, FROM_LAW)
+        # The row above gives the start, moved as the previous curve moved.
+        remembered = (curve, x // WIDTH % 2)
+        guess = load(guesses, remembered)
+        start = guess - pixel.depth
+        log_rate, anchor, moments = _find_root(
+            block, segment, response, question.laws, rules, pixel, probit, start + moved, anchor
+        )
+        moved = log_rate - start
+        store(guesses, remembered, np.where(wanted > 0, guess + moved, guess))
+        if curve < percentiles:
+            put(out, (CURVES + curve, y, x), wanted, np.exp(log_rate))
+        elif curve == percentiles:
+            log_limit = log_rate
+            put(out, (R_EML, y, x), wanted, moments.residual)
+            shape = _pass_shape(response, question, pixel, moments, log_rate - anchor)
+
+    selection = _selection(response, question.laws, log_limit, shape, log_rate, anchor)
+    for index in range(len(selection)):
+        put(out, (SELECTION + index, y, x), wanted, selection[index])
+    for index in range(len(question.completeness_probits)):
+        limit = complete_at(selection, question.completeness_probits[index])
+        put(out, (CURVES + percentiles + index, y, x), wanted, limit)
+    put(out, (COUNTS_PER_RATE, y, x), wanted, pixel.counts_per_rate)
+    put(out, (N_IMAGES, y, x), wanted, pixel.images)
+    put(out, (FLAGS, y, x), wanted, pixel.flags)
+
+
+@shared
+def _describe(footprints: NDArray, question: Question) -> Pixel:
+    images = counts_per_rate = core = background = sharpness = on_chip = nearest = splat(0)
+    for image in range(len(footprints)):
+        footprint = load_record(footprints, image, Footprint)
+        covers, counts = np.where(footprint.share > 0, 1, 0), footprint.share * footprint.exposure
+        images += covers
+        counts_per_rate += counts
+        core += footprint.share * footprint.core_exposure
+        background += covers * footprint.background
+        sharpness += counts * footprint.sharpness
+        on_chip += counts * footprint.on_chip
+        nearest += covers * footprint.nearest_node
+
+    threshold = splat(0)
+    for count in range(1, len(question.thresholds)):
+        threshold = np.where(images > count - 0.5, question.thresholds[count], threshold)
+    outside = splat(0)
+    for index, value in enumerate((background / images, sharpness / counts_per_rate, images)):
+        beyond = (value < question.ranges[index, 0]) | (value > question.ranges[index, 1])
+        outside = np.where(beyond, _OUTSIDE_CALIBRATION, outside)
+    flags = (
+        outside
+        + np.where(nearest > 0, _NEAREST_NODE, 0)
+        + np.where(on_chip < LOW_ON_CHIP_FRACTION * counts_per_rate, _LOW_ON_CHIP, 0)
+    )
+    return Pixel(images, threshold, counts_per_rate, 0.75 * np.log(np.fmax(core, TINY)), flags)
+
+
+@shared
+def _find_root(
+    block: Block,
+    segment: Segment,
+    response: Response,
+    laws: Laws,
+    rules: tuple[int, int],
+    pixel: Pixel,
+    probit: float,
+    log_rate: Lanes,
+    anchor: Lanes,
+) -> tuple[Lanes, Lanes, Moments]:
+    """Solve μ₃ₚ + R + zσ = threshold. Returns ln(rate), the anchor, and the last moments."""
+    live = pixel.images > 0
+    lowest = np.log(_FEWEST_COUNTS / np.fmax(pixel.counts_per_rate, TINY))
+    log_rate = np.where(live, np.fmax(log_rate, lowest + 7), 0)
+    step = last_excess = splat(0)
+    longest = splat(3)
+    for _ in range(_MAX_STEPS):
+        if any_lane(live & (abs(log_rate - anchor) > _reach(response, probit))):
+            anchor = log_rate
+            set_anchor(block, segment, response, anchor)
+        moments = moments_at(response, laws, rules, log_rate - anchor)
+        excess = moments.theory + moments.residual + probit * moments.sigma - pixel.threshold
+
+        # Newton's step for a power law, with the secant once steps are short. A slope that is
+        # kept positive leaves the search only rising crossings, of which the largest is one.
+        theory_slope = np.fmax(moments.theory * moments.slope, TINY)
+        newton = theory_slope + probit * moments.sigma * (1.5 * moments.slope - 1)
+        secant = (excess - last_excess) / step
+        slope = np.where((abs(step) > 1e-4) & (abs(step) < 0.2), secant, newton)
+        slope = np.fmax(slope, 0.15 * theory_slope)
+        longest = np.where(excess * last_excess < 0, np.fmax(0.7 * abs(step), _LAST_STEP), longest)
+        step = np.log(np.fmax(1 - moments.slope * excess / slope, 0.2)) / moments.slope
+        step = np.fmax(np.fmin(step, longest), np.fmax(-longest, lowest - log_rate))
+        step = np.where(live, step, 0)
+        log_rate, last_excess = log_rate + step, excess
+        if not any_lane(abs(step) > _LAST_STEP * 0.99):
+            break
+    return log_rate, anchor, moments
+
+
+@inlined
+def _reach(response: Response, probit: float) -> Lanes:
+    if probit == 0:
+        return splat(_MEAN_REACH)
+    # The position's share of the variance is not expanded, so the reach shrinks as it grows.
+    kept = np.fmax(load_record(response.position, 0, Position).kept, 0.1)
+    return _SIGMA_REACH / (1 + 4 * abs(probit) * (1 / kept - 1))
+
+
+@inlined
+def _pass_shape(
+    response: Response, question: Question, pixel: Pixel, at_limit: Moments, shift: Lanes
+) -> tuple[Lanes, Lanes]:
+    step = np.fmin(np.fmax(at_limit.sigma / (at_limit.theory * at_limit.slope), 0.01), 0.4)
+    below = moments_at(response, question.laws, question.rules, shift - step)
+    above = moments_at(response, question.laws, question.rules, shift + step)
+    return pass_shape(
+        (below.theory + below.residual - pixel.threshold) / np.fmax(below.sigma, 1e-3),
+        (above.theory + above.residual - pixel.threshold) / np.fmax(above.sigma, 1e-3),
+        step,
+    )
+
+
+@inlined
+def _selection(
+    response: Response,
+    laws: Laws,
+    log_limit: Lanes,
+    shape: tuple[Lanes, Lanes],
+    log_reference: Lanes,
+    anchor: Lanes,
+) -> Selection:
+    """The true-flux laws hold where the reference fit's mean ΔC crosses the threshold."""
+    moments = moments_at(response, laws, (FROM_LAW, FROM_LAW), log_reference - anchor)
+    first, features = FIRST_TRUE_FLUX_LAW, response.features
+    values = (
+        evaluate_law(laws, first, features),
+        evaluate_law(laws, first + 1, features),
+        evaluate_law(laws, first + 2, features),
+        evaluate_law(laws, first + 3, features),
+        evaluate_law(laws, first + 4, features),
+        evaluate_law(laws, first + 5, features),
+        evaluate_law(laws, first + 6, features),
+        evaluate_law(laws, first + 7, features),
+    )
+    half, steepness, widening, noise, scatter, growth, search_bias, floor_bias = true_flux_shape(
+        np.fmax(moments.theory, 0.5), moments.slope, moments.theory + moments.residual, values
+    )
+    unit = np.exp(log_reference - log_limit)
+    variance = 1 + growth * (1 / unit - 1)
+    return Selection(
+        np.exp(log_limit),
+        *shape,
+        half * unit,
+        steepness / unit,
+        widening,
+        noise,
+        scatter * unit * np.sqrt(variance),
+        growth / (unit * variance),
+        search_bias * unit,
+        floor_bias * unit,
+    )

@@ -1,0 +1,189 @@
+"""The mean and variance of ΔC at a fitted amplitude (Huang et al.).
+
+With s the source's counts in a pixel, μ = b + s and L = ln(μ/b):
+
+    μ₃ₚ = 2 Σ (μL − s)        σ² = 4 [Σ μL² − gᵀI⁻¹g]
+
+The small functions here serve both the public float64 ones and the map kernel.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sensmap.compiled.jit import inlined, shared
+from sensmap.compiled.lanes import Lanes
+from sensmap.errors import SensmapError
+
+TINY = 1e-30
+# An eigenvalue of the position block this far below its trace is rounding, not information.
+_SINGULAR = 1e-5
+
+
+class FisherSums(NamedTuple):
+    """Sums over a footprint. Derivatives are taken in ln(amplitude), x and y."""
+
+    mean: Lanes  # 2 Σ (μL − s)
+    spread: Lanes  # Σ μL²
+    score: Lanes  # g_S = Σ sL
+    information: Lanes  # I_SS = Σ s²/μ
+    score_x: Lanes  # Σ s′L
+    score_y: Lanes
+    cross_x: Lanes  # H = Σ s′s/μ
+    cross_y: Lanes
+    position_xx: Lanes  # K = Σ s′s′/μ
+    position_xy: Lanes
+    position_yy: Lanes
+    # These two give the slopes of the others in amplitude.
+    source_spread: Lanes  # Σ sL²
+    skew: Lanes  # Σ s³/μ²
+
+
+class PositionBlock(NamedTuple):
+    """The position's score and information once the amplitude is fitted. Images add up."""
+
+    score_x: Lanes
+    score_y: Lanes
+    xx: Lanes
+    xy: Lanes
+    yy: Lanes
+
+
+@inlined
+def add_pixel(sums: FisherSums, b: Lanes, u: Lanes, ux: Lanes, uy: Lanes) -> FisherSums:
+    """Add a pixel with background b, u = s/b, and u's derivatives in the source's position."""
+    log_ratio = np.log1p(u)
+    inverse = 1 / (1 + u)
+    s, sx, sy = b * u, b * ux, b * uy
+    source_share = u * inverse
+    gain = u * log_ratio + (log_ratio - u)
+    score, information, scaled_x = s * log_ratio, s * source_share, sx * inverse
+    return FisherSums(
+        sums.mean + (b + b) * gain,
+        sums.spread + (b * log_ratio + score) * log_ratio,
+        sums.score + score,
+        sums.information + information,
+        sums.score_x + sx * log_ratio,
+        sums.score_y + sy * log_ratio,
+        sums.cross_x + sx * source_share,
+        sums.cross_y + sy * source_share,
+        sums.position_xx + scaled_x * ux,
+        sums.position_xy + scaled_x * uy,
+        sums.position_yy + sy * inverse * uy,
+        sums.source_spread + score * log_ratio,
+        sums.skew + information * source_share,
+    )
+
+
+@shared
+def fit_amplitude(sums: FisherSums) -> tuple[Lanes, PositionBlock]:
+    """Project out the amplitude: the variance that is left, and the Schur complement."""
+    inverse = 1 / np.fmax(sums.information, TINY)
+    along_score, along_x = sums.score * inverse, sums.cross_x * inverse
+    block = PositionBlock(
+        sums.score_x - sums.cross_x * along_score,
+        sums.score_y - sums.cross_y * along_score,
+        sums.position_xx - sums.cross_x * along_x,
+        sums.position_xy - sums.cross_y * along_x,
+        sums.position_yy - sums.cross_y * inverse * sums.cross_y,
+    )
+    return 4 * np.fmax(sums.spread - sums.score * along_score, 0), block
+
+
+@shared
+def position_variance(block: PositionBlock, x: Lanes, y: Lanes) -> Lanes:
+    """(x, y) K⁺ (x, y)ᵀ. The pseudo-inverse keeps a footprint of a few pixels finite."""
+    # Eliminating the better-measured coordinate first makes the second pivot the small one.
+    x_first = block.xx > block.yy
+    pivot = np.fmax(np.fmax(block.xx, block.yy), TINY)
+    first, second = np.where(x_first, x, y), np.where(x_first, y, x)
+    tilt = block.xy / pivot
+    rest = np.fmin(block.xx, block.yy) - tilt * block.xy
+    across = second - tilt * first
+    kept = np.where(rest > _SINGULAR * pivot, across * across / np.fmax(rest, TINY), 0)
+    return first * first / pivot + kept
+
+
+@shared
+def fit_position(variance: Lanes, block: PositionBlock) -> Lanes:
+    """Project the position too out of the variance that `fit_amplitude` left."""
+    return np.fmax(variance - 4 * position_variance(block, block.score_x, block.score_y), 0)
+
+
+def conditional_mean(
+    amplitude: ArrayLike, background: ArrayLike, psf: ArrayLike, *, mask: ArrayLike = 1
+) -> NDArray[np.float64]:
+    """μ₃ₚ, the expected ΔC of a source that is fitted at `amplitude`.
+
+    Parameters
+    ----------
+    amplitude
+        Total counts of the source; a number or an array.
+    background
+        Counts per pixel; a number, or an array shaped as `psf`.
+    psf
+        The fraction of the source's flux in each pixel. It is used as given.
+    mask
+        The weight of each pixel in the fit: 0 or 1, or a fraction.
+
+    Examples
+    --------
+    >>> round(float(conditional_mean(10, 1.0, [0.5, 0.25])), 4)
+    15.2705
+    """
+    pixels, weights = _pixel_terms(amplitude, background, psf, mask, (0, 0))
+    return np.sum(weights * pixels.mean, axis=-1)
+
+
+def conditional_variance(
+    amplitude: ArrayLike,
+    background: ArrayLike,
+    psf: ArrayLike,
+    *,
+    gradient: tuple[ArrayLike, ArrayLike] | None = None,
+    mask: ArrayLike = 1,
+    free_position: bool = True,
+) -> NDArray[np.float64]:
+    """The Fisher-projected variance of ΔC for a source that is fitted at `amplitude`.
+
+    The parameters are those of `conditional_mean`, and:
+
+    Parameters
+    ----------
+    gradient
+        The derivatives of `psf` in x and y. By default, differences of the PSF image.
+    mask
+        Weights enter squared, in the Poisson variance and in the scores alike.
+    free_position
+        False gives the variance of a fit of the amplitude alone.
+    """
+    if not free_position:
+        gradient = (0, 0)
+    elif gradient is None:
+        if np.ndim(psf) != 2 or min(np.shape(psf)) < 2:
+            raise SensmapError("psf must be an image, unless its gradient is given")
+        along_y, along_x = np.gradient(np.asarray(psf, float))
+        gradient = (along_x, along_y)
+    pixels, weights = _pixel_terms(amplitude, background, psf, mask, gradient)
+    sums = FisherSums(*(np.sum(weights**2 * term, axis=-1) for term in pixels))
+    return fit_position(*fit_amplitude(sums))
+
+
+def _pixel_terms(
+    amplitude: ArrayLike,
+    background: ArrayLike,
+    psf: ArrayLike,
+    mask: ArrayLike,
+    gradient: tuple[ArrayLike, ArrayLike],
+) -> tuple[FisherSums, NDArray[np.float64]]:
+    """The terms of each fitted pixel, along the last axis, and those pixels' weights."""
+    arrays = np.broadcast_arrays(
+        *(np.asarray(a, float) for a in (mask, background, psf, *gradient))
+    )
+    weights, b, p, px, py = (array[arrays[0] > 0] for array in arrays)
+    if not np.all(b > 0) or np.any(np.less(amplitude, 0)):
+        raise SensmapError("the background must be positive, and the amplitude not negative")
+    scale = np.asarray(amplitude, float)[..., None] / b
+    nothing = FisherSums(*[0.0] * len(FisherSums._fields))
+    return add_pixel(nothing, b, scale * p, scale * px, scale * py), weights
