@@ -1,0 +1,87 @@
+"""Run the reference fitter on the training scenes, and keep what `fit_laws.py` needs.
+
+    python scripts/calibration/simulate.py FOLDER
+
+It takes about 40 minutes of CPU time, and takes up where it stopped.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from scenes import CENTRE, log_uniform, training_field
+from tqdm import tqdm
+
+from sensmap import delta_c_from_detml
+from sensmap.calibration.choice import NONE
+from sensmap.compiled.threads import run_in_threads
+from sensmap.maps.ladder import response_at
+from sensmap.simulation.fitter import Scene, inject_and_fit
+from sensmap.simulation.measure import fit_trend
+
+SCENES = {"single": 2400, "joint": 1200}
+FITS = 2500
+RUNGS = 10
+TAIL_PERCENTS = (2.3, 10, 16, 50, 84)
+
+
+def ladder_of_rates(field, scene, rng):
+    """No source; a ladder around the thresholds of DET_ML 3 to 25; and one bright source."""
+    images = len(scene.gain)
+    trials = np.geomspace(0.1, 1e6, 40) / scene.counts_per_rate
+    theory = response_at(field, [CENTRE, CENTRE], trials, NONE, threads=1).theory[0]
+    means = [*(delta_c_from_detml([3, 25], images + 2) - images), log_uniform(rng, 150, 3000)]
+    low, high, bright = np.exp(np.interp(np.log(means), np.log(theory), np.log(trials)))
+    ladder = np.geomspace(0.4 * low, 1.7 * high, RUNGS) * rng.uniform(0.82, 1.22)
+    return np.array([0, *ladder, bright])
+
+
+def measure(kind, index):
+    field = training_field(kind, index)
+    scene = Scene.at(field, CENTRE, CENTRE)
+    rates = ladder_of_rates(field, scene, np.random.default_rng([3, index]))
+    seed = [len(kind), index]
+    fits = inject_and_fit(scene, np.repeat(rates, FITS), seed, threads=1)
+    fitted, delta_c = fits.rate.reshape(-1, FITS), fits.delta_c.reshape(-1, FITS)
+
+    # At each rung: the mean ΔC, its error and its slope, the fits used, and their percentiles.
+    trends = np.full((len(rates), 4 + len(TAIL_PERCENTS)), np.nan)
+    for rung in range(1, len(rates)):
+        if trend := fit_trend(fitted[rung], delta_c[rung], rates[rung]):
+            trends[rung, :4] = (
+                trend.mean,
+                trend.mean_error,
+                trend.coefficients[1],
+                len(trend.deviations),
+            )
+            trends[rung, 4:] = np.percentile(trend.deviations, TAIL_PERCENTS)
+
+    # With each rung's mean as the threshold, for each true rate: how many are detected, and the
+    # mean and scatter of their ln(fitted rate).
+    detected = delta_c >= trends[:, 0, None, None]
+    number = detected.sum(axis=-1)
+    logs = np.log(np.fmax(fitted, 1e-30))
+    mean = np.sum(detected * logs, axis=-1) / np.fmax(number, 1)
+    scatter = np.sqrt(np.sum(detected * (logs - mean[..., None]) ** 2, -1) / np.fmax(number - 1, 1))
+    return {"rates": rates, "trends": trends, "detections": np.stack([number, mean, scatter], -1)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def run(job):
+        path = folder / "{}-{}.npz".format(*job)
+        if not path.exists():
+            np.savez(path, **measure(*job))
+
+    jobs = [(kind, index) for kind, count in SCENES.items() for index in range(count)]
+    jobs.sort(key=lambda job: job[1] / SCENES[job[0]])
+    for _ in tqdm(run_in_threads(run, jobs, None), total=len(jobs)):
+        pass
+
+
+if __name__ == "__main__":
+    main()
