@@ -1,5 +1,6 @@
 """Opening FITS files by the names that users give them, with faults told in one line."""
 
+import gzip
 import os
 import re
 import warnings
@@ -14,8 +15,9 @@ from astropy.utils.exceptions import AstropyWarning
 from sensmap.errors import SensmapError
 
 _WITH_EXTENSION = re.compile(r"(.+)\[([^\[\]]+)\]|(.+):([^:/]+)", re.DOTALL)
+_GZIP = b"\x1f\x8b"
 # The first bytes of a FITS file, plain or packed by gzip, bzip2 or zip.
-_SIGNATURES = (b"SIMPLE", b"\x1f\x8b", b"BZh", b"PK")
+_SIGNATURES = (b"SIMPLE", _GZIP, b"BZh", b"PK")
 
 
 def split_extension(spec: str | os.PathLike) -> tuple[Path, str | None]:
@@ -38,8 +40,8 @@ def split_extension(spec: str | os.PathLike) -> tuple[Path, str | None]:
 def open_fits(path: Path) -> Iterator[fits.HDUList]:
     """Open a file whose HDUs are read inside the block. Damage there becomes a SensmapError."""
     try:
-        with path.open("rb") as stream:
-            start = stream.read(6)
+        with path.open("rb") as file:
+            start = file.read(6)
     except FileNotFoundError:
         raise SensmapError(f"{path}: no such file") from None
     except IsADirectoryError:
@@ -53,8 +55,14 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
         with warnings.catch_warnings():
             # Real headers break the standard in harmless ways, and missing data raise below.
             warnings.simplefilter("ignore", AstropyWarning)
-            with path.open("rb") as stream, fits.open(stream, memmap=False) as hdus:
+            is_gzip = start.startswith(_GZIP)
+            with (
+                gzip.open(path) if is_gzip else path.open("rb") as stream,
+                fits.open(stream, memmap=False) as hdus,
+            ):
                 yield hdus
+                if is_gzip:
+                    stream.seek(0, os.SEEK_END)  # Only there does gzip test its checksum.
     except SensmapError:
         raise
     except (OSError, EOFError, ValueError, TypeError, KeyError, zlib.error, fits.VerifyError) as e:

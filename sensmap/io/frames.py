@@ -8,9 +8,7 @@ from astropy.wcs import WCS
 from numpy.typing import ArrayLike, NDArray
 
 from sensmap.errors import SensmapError
-
-#: XMM-Newton's unit of DETX and DETY, which its headers leave unstated.
-DETECTOR_UNIT_ARCSEC = 0.05
+from sensmap.instrument.cameras import DETECTOR_UNIT_ARCSEC
 
 _NUMBERS = re.compile(
     r"(CRPIX|CRVAL|CDELT|CROTA)[12]|(CD|PC)[12]_[12]|PV[12]_\d+|(LON|LAT)POLE|EQUINOX"

@@ -85,9 +85,7 @@ def read_image(
         path, extension = split_extension(source)
         with open_fits(path) as hdus:
             index = _choose_hdu(hdus, extension, name)
-            steps = _rounding_steps(hdus[index])
             data, header = _contents(hdus, index, name)
-            _restore_gaps(data, steps)
         path = path.resolve()
     elif isinstance(source, fits.HDUList):
         data, header = _contents(source, _choose_hdu(source, None, name), name)
@@ -129,7 +127,8 @@ def _contents(hdus: Any, index: int, name: str) -> tuple[NDArray, fits.Header]:
         found = "no data" if hdu.is_image else "a table"
         raise SensmapError(f"{name}: holds {found}, where an image belongs")
     _check_shape(hdu.shape, name)
-    data, header = hdu.data, hdu.header
+    steps = _rounding_steps(hdu)  # Reading the data takes the scale out of the header.
+    data, header = _restore_gaps(hdu.data, steps) if steps else hdu.data, hdu.header
     if index > 0:
         header, primary = header.copy(), hdus[0].header
         for key in OBSERVATION_KEYWORDS:
@@ -140,27 +139,30 @@ def _contents(hdus: Any, index: int, name: str) -> tuple[NDArray, fits.Header]:
 
 def _rounding_steps(hdu: Any) -> list[tuple[tuple, float]]:
     """The windows of an image that was stored with rounding, and the step in each."""
-    if isinstance(hdu, fits.CompImageHDU) and "ZSCALE" in hdu.compressed_data.names:
+    packed = getattr(hdu, "compressed_data", None)
+    if packed is not None and "ZSCALE" in packed.names:
         rows, columns = hdu.tile_shape[-2:]
         tiles = (
             np.s_[..., y : y + rows, x : x + columns]
             for y in range(0, hdu.shape[-2], rows)
             for x in range(0, hdu.shape[-1], columns)
         )
-        return list(zip(tiles, hdu.compressed_data["ZSCALE"], strict=False))
+        return list(zip(tiles, packed["ZSCALE"], strict=False))
     step = abs(hdu.header.get("BSCALE", 1))
-    if holds_image(hdu) and len(hdu.shape) > 1 and hdu.header["BITPIX"] > 0 and step != 1:
+    if hdu.header["BITPIX"] > 0 and step != 1:
         # Unpacking in float32 adds an error in proportion to the offset.
         step += 5e-7 * abs(hdu.header.get("BZERO", 0))
         return [(np.s_[..., y : y + 256, :], step) for y in range(0, hdu.shape[-2], 256)]
     return []
 
 
-def _restore_gaps(data: NDArray, steps: list[tuple[tuple, float]]) -> None:
+def _restore_gaps(data: NDArray, steps: list[tuple[tuple, float]]) -> NDArray:
     """Zero what rounding made of zeros and filler, which would pass for very deep data."""
+    data = data.copy()
     for window, step in steps:
         tile = data[window]
         tile[np.minimum(abs(tile), abs(tile - BACKGROUND_FILLER)) <= 0.51 * step] = 0
+    return data
 
 
 def _from_memory(source: Any, name: str) -> tuple[NDArray, fits.Header, WCS | None]:
