@@ -9,7 +9,7 @@ from sensmap.calibration.choice import Calibration
 from sensmap.calibration.features import Features
 from sensmap.calibration.laws import Laws, shipped_laws
 from sensmap.compiled.jit import kernel
-from sensmap.compiled.lanes import WIDTH, any_lane, load, load_record, splat
+from sensmap.compiled.lanes import WIDTH, any_lane, load, splat
 from sensmap.compiled.threads import run_in_threads
 from sensmap.maps.blocks import Block, Plan, load_block, plan_blocks
 from sensmap.maps.field import Field
@@ -108,6 +108,8 @@ def _evaluate_block(
                 for rung in range(len(log_rates) if any_lane(wanted > 0) else 0):
                     set_anchor(block, segment, response, load(log_rates, (rung, y, x)))
                     moments = moments_at(response, laws, rules, splat(0))
-                    values = (*moments, *load_record(response.features, 0, Features))
-                    for plane in range(out.shape[1]):
-                        put(out, (rung, plane, y, x), wanted, values[plane])
+                    for plane in range(_MOMENTS):
+                        put(out, (rung, plane, y, x), wanted, moments[plane])
+                    for plane in range(_MOMENTS, out.shape[1]):
+                        feature = load(response.features, plane - _MOMENTS)
+                        put(out, (rung, plane, y, x), wanted, feature)
