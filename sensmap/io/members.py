@@ -54,7 +54,8 @@ def gather_members(requests: list[Request], mask_sources: list) -> list[Member]:
     ]
     own = [merge_facts([("", facts_of(i)) for i in pair if i])[0] for pair in pairs]
     own = [replace(f, camera=f.camera or r.camera) for f, r in zip(own, requests, strict=True)]
-    order = _match_masks(own, [facts_of(mask) if mask else Facts() for mask in masks])
+    overridden = all(request.camera for request in requests)
+    order = _match_masks(own, [facts_of(m) if m else Facts() for m in masks], overridden)
 
     members = []
     for request, (background, exposure), chosen in zip(requests, pairs, order, strict=True):
@@ -95,8 +96,8 @@ class _Reader:
         return image
 
 
-def _match_masks(images: list[Facts], masks: list[Facts]) -> list[int | None]:
-    """The index of each image's mask."""
+def _match_masks(images: list[Facts], masks: list[Facts], overridden: bool) -> list[int | None]:
+    """The index of each image's mask. With the cameras `overridden`, headers may disagree."""
     if not masks:
         return [None] * len(images)
     in_order = len(masks) == len(images)
@@ -111,10 +112,15 @@ def _match_masks(images: list[Facts], masks: list[Facts]) -> list[int | None]:
     matches = [_mask_for(image, masks) for image in images]
     if set(matches) == set(range(len(masks))):
         return matches
+    if overridden and len(masks) in (1, len(images)):
+        return [index % len(masks) for index in range(len(images))]
     for image in images:
         if not any(_could_serve(mask, image) for mask in masks):
             found = ", ".join(str(mask.camera) for mask in masks)
-            raise SensmapError(f"no mask is for {image.camera}: the masks are for {found}")
+            raise SensmapError(
+                f"no mask is for {image.camera}: the masks are for {found} "
+                "(if their headers are wrong, give --instrument)"
+            )
     raise SensmapError(
         f"lists of unequal length: the backgrounds number {len(images)} and the masks "
         f"{len(masks)}, which do not match by camera; give one for each background or each camera"
@@ -143,7 +149,7 @@ def _compare(
     if request.camera is None and not _could_serve(theirs, ours):
         raise SensmapError(
             f"{exposure.name}: is for {theirs.camera}, but {background.name} is for {ours.camera}; "
-            "give the exposure maps in the order of the backgrounds"
+            "give the exposure maps in the order of the backgrounds, or --instrument"
         )
     notes = []
     if ours.obs_id and theirs.obs_id and ours.obs_id != theirs.obs_id:

@@ -152,12 +152,16 @@ class _Builder:
     def _psf(self, member: Member, geometry: Geometry) -> LoadedPsf:
         spec, facts = member.request.psf, member.facts
         energy = psf_energy_kev(facts.band or DEFAULT_BAND)
-        key = (spec if isinstance(spec, str) else id(spec), facts.camera, energy, geometry.axis)
-        if key not in self._psfs:
-            self._psfs[key] = (
-                built_in_psf(facts.camera, energy, member.background.name)
-                if spec is None
-                else load_psf(spec, energy_kev=energy, wcs=self._grid.wcs, geometry=geometry)
+        if spec is None:
+            return built_in_psf(facts.camera, energy, member.background.name)
+        key = (
+            spec if isinstance(spec, str) else id(spec),
+            geometry.axis,
+            geometry.to_detector.tobytes(),
+        )
+        if key not in self._psfs or self._psfs[key].energy_kev not in (None, energy):
+            self._psfs[key] = load_psf(
+                spec, energy_kev=energy, wcs=self._grid.wcs, geometry=geometry
             )
         return self._psfs[key]
 

@@ -4,7 +4,7 @@ import glob
 import hashlib
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,18 +40,22 @@ _XPSF_TABLE = "ELLBETA_PARAMS"
 
 @dataclass(frozen=True)
 class LoadedPsf:
-    """A PSF, a few words on where it came from, its files, and what the user should be told."""
+    """A PSF, a few words on where it came from, its files, and what the user should be told.
+
+    `energy_kev` is None for a PSF that is the same in every band.
+    """
 
     psf: Psf
     origin: str
     paths: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
+    energy_kev: float | None = None
 
 
 def built_in_psf(camera: str | None, energy_kev: float, name: str) -> LoadedPsf:
     """The camera's own model. `name` is the image's, for the message if there is none."""
     if camera in EPIC:
-        return LoadedPsf(epic_psf(camera, energy_kev), "built in")
+        return LoadedPsf(epic_psf(camera, energy_kev), "built in", energy_kev=energy_kev)
     if camera == EROSITA:
         note = "the eROSITA PSF is one survey-averaged King profile, unchecked against its CALDB"
         return LoadedPsf(KingPsf(*EROSITA_KING), "built in", notes=(note,))
@@ -92,11 +96,12 @@ def load_psf(
         with open_fits(file) as hdus:
             if len(files) == 1 and _XPSF_TABLE in hdus:
                 psf = _from_xpsf(hdus[_XPSF_TABLE].data, energy_kev, text)
-                return LoadedPsf(psf, f"{file.name} at {energy_kev:.3g} keV", (file.resolve(),))
+                origin = f"{text} at {energy_kev:.3g} keV"
+                return LoadedPsf(psf, origin, (file.resolve(),), energy_kev=energy_kev)
             chosen = hdus if extension is None else [hdus[find_extension(hdus, extension, text)]]
             images += _images_of(chosen, str(file))
     loaded = _from_images(images, text, wcs, geometry)
-    return LoadedPsf(loaded.psf, text, tuple(file.resolve() for file in files), loaded.notes)
+    return replace(loaded, paths=tuple(file.resolve() for file in files))
 
 
 def parse_profile(text: str) -> Psf:

@@ -2,6 +2,9 @@
 
 import os
 import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,8 @@ from numpy.typing import NDArray
 from sensmap.errors import SensmapError
 
 _ROWS_AT_ONCE = 256
+_SIZES = ("radius", "outer_radius", "width", "height", "outer_width", "outer_height")
+_MAX_POLYGON_DEG = 60
 
 
 def region_mask(
@@ -111,38 +116,63 @@ def _covered(
     return covered
 
 
-def _on_grid(shapes: list[Any], wcs: WCS, shape: tuple[int, int]) -> list[Any]:
-    """Pixel regions, leaving out those on the far side of the sky, which have no projection."""
+def _on_grid(shapes: list[Any], wcs: WCS, shape: tuple[int, int]) -> Iterator[Any]:
+    """The shapes in pixels, leaving out those that are far from the grid."""
     from regions import PixelRegion
 
-    placed = []
+    centred = defaultdict(list)
     for region in shapes:
         if isinstance(region, PixelRegion):
-            placed.append(region)
+            yield region
         elif not wcs.has_celestial:
             raise SensmapError("a map with no sky coordinates needs regions in image coordinates")
-        elif _has_projection(region, wcs):
-            placed.append(region.to_pixel(wcs))
-    return placed
+        elif hasattr(region, "center"):
+            frame = region.center.frame
+            centred[frame.name, getattr(frame, "equinox", None)].append(region)
+        elif not hasattr(region, "vertices") or _has_projection(region.vertices, wcs):
+            yield region.to_pixel(wcs)
+    for group in centred.values():
+        yield from (region.to_pixel(wcs) for region in compress(group, _near(group, wcs, shape)))
 
 
-def _has_projection(region: Any, wcs: WCS) -> bool:
-    if hasattr(region, "region1") and not hasattr(region, "center"):
-        return _has_projection(region.region1, wcs) and _has_projection(region.region2, wcs)
-    points = region.center if hasattr(region, "center") else region.vertices
-    return bool(np.isfinite(wcs.world_to_pixel(points)).all())
+def _near(shapes: list[Any], wcs: WCS, shape: tuple[int, int]) -> NDArray[np.bool_]:
+    """Which shapes could touch the grid. Projecting a survey's star masks one by one is slow."""
+    from astropy.coordinates import SkyCoord
+
+    centres = [region.center.frame.represent_as("unitspherical") for region in shapes]
+    angles = np.transpose([(centre.lon.deg, centre.lat.deg) for centre in centres])
+    frame = shapes[0].center.frame.replicate_without_data(representation_type="unitspherical")
+    pixels = np.transpose(wcs.world_to_pixel(SkyCoord(*angles, unit="deg", frame=frame)))
+    outside = (pixels - pixels.clip(-1, shape[::-1])) @ wcs.pixel_scale_matrix.T
+    sizes = [
+        max(getattr(region, name).to_value("deg") for name in _SIZES if hasattr(region, name))
+        for region in shapes
+    ]
+    return np.hypot(*outside.T) <= 2 * np.array(sizes)
+
+
+def _has_projection(vertices: Any, wcs: WCS) -> bool:
+    """False for a polygon on the far side of the sky."""
+    if np.isfinite(wcs.world_to_pixel(vertices)).all():
+        return True
+    if vertices.separation(wcs.pixel_to_world(0, 0)).deg.min() < _MAX_POLYGON_DEG:
+        raise SensmapError(
+            "a polygon reaches too far round the sky to be drawn on this map; split it"
+        )
+    return False
 
 
 def _paint(image: NDArray[np.bool_], region: Any, value: bool) -> None:
-    from regions import PixCoord
+    from regions import PixCoord, RegionMeta
 
     box, (rows, columns) = region.bounding_box, image.shape
     left, right = max(box.ixmin, 0), min(box.ixmax, columns)
     if left >= right:
         return
     top = min(box.iymax, rows)
-    solid = region.copy()
-    solid.meta["include"] = True
+    solid = region
+    if not region.meta.get("include", True):
+        solid = region.copy(meta=RegionMeta())
     for start in range(max(box.iymin, 0), top, _ROWS_AT_ONCE):
         window = np.s_[start : min(start + _ROWS_AT_ONCE, top), left:right]
         y, x = np.mgrid[window]

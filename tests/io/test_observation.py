@@ -164,6 +164,11 @@ def test_options_override_headers_once_or_for_each_image():
     assert [inputs.psf for inputs in psfs] == [KING, "gaussian:8"]
 
 
+def test_an_instrument_overrides_headers_that_disagree():
+    options = {"exposure": epic(1e4, "MOS1"), "mask": epic(1, "MOS2"), "instrument": "pn"}
+    assert load_observation(epic(), **options).total_ecf == pytest.approx(1.9527)
+
+
 def test_fifteen_images_with_three_masks_in_any_order():
     pairs = [(camera, band) for camera in INSTRUME for band in range(1, 6)]
     values = {"MOS2": 3, "pn": 1, "MOS1": 2}

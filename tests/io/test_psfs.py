@@ -135,7 +135,7 @@ def test_an_xpsf_file_is_read_at_the_energy_of_the_band(tmp_path, fwhm, peak):
     # Real files also hold the images of the MEDIUM model.
     hdus = fits.HDUList([fits.PrimaryHDU(), fits.ImageHDU(np.ones((9, 9))), table])
     path = saved(tmp_path / "XRT3_XPSF_0018.CCF", hdus)
-    found = load_observation(epic(band=4), psf=path).field.images[0].psf
+    found = load_observation([epic(band=1), epic(band=4)], psf=path).field.images[1].psf
     core = ([5.0] * 3, [0.4] * 3) if fwhm == 5 else ()
     expected = EllipticalPsf("", angles, 7 + angles / 6, [1.5] * 3, angles / 40, *core)
     np.testing.assert_allclose(fractions(found), fractions(expected), atol=1e-6)

@@ -42,12 +42,22 @@ def test_a_circle_holds_the_pixels_within_its_radius(ds9, text):
     assert np.array_equal(region_mask(None, ds9(text), GRID, SHAPE), ARCSEC >= 550)
 
 
+def test_shapes_centred_off_the_map_still_reach_it(ds9):
+    text = 'fk5\nbox(150,2.2,2000",400",90)\ngalactic\ncircle(10,10,30")\n'
+    text += "fk5\npolygon(330,-2,331,-2,331,-3)"
+    expected = (np.abs(X - 149.5) < 50) & (Y > 149.5 + (720 - 1000) / 4)
+    assert np.array_equal(region_mask(ds9(text), None, GRID, SHAPE), expected)
+    with pytest.raises(SensmapError, match="too far round"):
+        region_mask(ds9("fk5\npolygon(149,0,149,5,270,0)"), None, GRID, SHAPE)
+
+
 def test_holes(ds9):
     big, small = 'circle(150,2,300")', 'circle(150,2,100")'
     ring = (ARCSEC < 300) & (ARCSEC >= 100)
     for include, exclude, expected in [
         (f"-{small}\n{big}", None, ring),
         ('annulus(150,2,100",300")', None, ring),
+        (f'{big}\n-annulus(150,2,100",400")', None, ARCSEC < 100),
         (big, small, ring),
         (big, f"-{small}", ring),
         (f"-{small}", None, ARCSEC >= 100),

@@ -5,12 +5,13 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.interpolate import RectBivariateSpline
+from scipy.interpolate import RBFInterpolator, RectBivariateSpline
 
 from sensmap.errors import SensmapError
 from sensmap.instrument.geometry import Geometry
 
 _MIN_SIZE = 3
+_ALIGNED = 1e-4
 _ROUNDING = 1e-13
 _SPLINE_ORDER = 5
 # A pixel at an angle to the PSF image is cut into this many squares a side.
@@ -54,7 +55,8 @@ class ImagePsf:
             for size, centre in zip(cumulative.shape, self.centre, strict=True)
         ]
         order = min(_SPLINE_ORDER, *flux.shape)
-        self._spline = RectBivariateSpline(*self._corners, cumulative, kx=order, ky=order)
+        spline = RectBivariateSpline(*self._corners, cumulative, kx=order, ky=order)
+        self._splines = spline, spline.partial_derivative(1, 0), spline.partial_derivative(0, 1)
 
     def pixel_fractions(
         self, geometry: Geometry, sources: NDArray[np.float64], offsets: NDArray[np.float64]
@@ -66,9 +68,9 @@ class ImagePsf:
         """p and its derivatives in the source's x and y, of shape (3, m)."""
         frame = geometry.to_detector if self._in_detector_frame else geometry.to_sky
         to_image = self._from_sky @ frame
-        area = abs(np.linalg.det(to_image))
         sides = np.linalg.norm(to_image, axis=1)
-        is_aligned = np.allclose(abs(to_image).max(axis=1), sides, rtol=1e-5)
+        to_image[abs(to_image) < _ALIGNED * sides[:, None]] = 0
+        is_aligned, area = np.count_nonzero(to_image) == 2, abs(np.linalg.det(to_image))
         # A square's second moments do not change as it turns, so small ones may stay upright.
         cuts = 1 if is_aligned else _ROTATED_CUTS
         half_sides = sides * np.sqrt(area / sides.prod()) / (2 * cuts)
@@ -92,9 +94,11 @@ class ImagePsf:
             np.clip(values, corners[0], corners[-1])
             for values, corners in zip((x, y), self._corners, strict=True)
         )
-        values = np.array(
-            [self._spline.ev(held_x, held_y, dx, dy) for dx, dy in ((0, 0), (1, 0), (0, 1))]
-        )
+        (xs, column), (ys, row) = (np.unique(v, return_inverse=True) for v in (held_x, held_y))
+        if xs.size * ys.size < 4 * x.size:  # Points on a lattice are far quicker to evaluate.
+            values = np.array([spline(xs, ys)[column, row] for spline in self._splines])
+        else:
+            values = np.array([spline(held_x, held_y, grid=False) for spline in self._splines])
         values[1:] *= np.abs([x - held_x, y - held_y]) < 1e-3
         return values
 
@@ -114,8 +118,6 @@ class PsfSet:
     varies = True
 
     def __init__(self, label: str, images: Sequence[ImagePsf], positions: NDArray) -> None:
-        from scipy.interpolate import RBFInterpolator
-
         distances = np.linalg.norm(positions[:, None] - positions, axis=-1)
         np.fill_diagonal(distances, np.inf)
         if not distances.min() > 1:
@@ -124,6 +126,7 @@ class PsfSet:
             )
         self.label = label
         self._images = tuple(images)
+        self._last: tuple[bytes, NDArray] = b"", np.empty(0)
         rounding = 0.3 * np.median(distances.min(axis=1))
         self._weights = RBFInterpolator(
             positions, np.eye(len(images)), kernel="multiquadric", epsilon=1 / rounding, degree=0
@@ -134,7 +137,12 @@ class PsfSet:
     ) -> NDArray[np.float32]:
         """See `sensmap.instrument.psf.base.Psf`."""
         weights = self._weights(geometry.detector_offsets(sources)).astype(np.float32)
-        tables = np.array([image.fractions(geometry, offsets) for image in self._images])
+        # A map asks many times for one footprint, from any thread.
+        key = geometry.to_sky.tobytes() + geometry.to_detector.tobytes() + offsets.tobytes()
+        last_key, tables = self._last
+        if key != last_key:
+            tables = np.array([image.fractions(geometry, offsets) for image in self._images])
+            self._last = key, tables
         return _without_negatives(np.tensordot(weights, tables, axes=1))
 
 
