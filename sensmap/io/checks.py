@@ -102,7 +102,7 @@ def _check_pair(background: SkyImage, level: float, exposure: SkyImage) -> None:
         or has_filler
         or (is_labelled_background and _says(background, _EXPOSURE_WORDS))
         # An exposure may be a vignetting factor, but that reaches 1 somewhere.
-        or (level > 100 and typical < 0.3 and not (sample > 0.9).any())
+        or (level > 100 and sample.max() < 0.9)
     ):
         raise SensmapError(
             f"background and exposure seem to be swapped: {background.name} has typically "
@@ -118,7 +118,8 @@ def _is_exposure_map(image: SkyImage, sample: NDArray[np.float32]) -> bool:
     if not _says(image, _EXPOSURE_WORDS):
         return False
     level, duration = _typical(sample), number(image.header, "EXPOSURE")
-    return level > MAX_LIKELY_BACKGROUND or bool(duration and level > max(100, duration / 5))
+    reaches_duration = bool(duration and level > 100 and 0.5 < sample.max() / duration < 1.5)
+    return level > MAX_LIKELY_BACKGROUND or reaches_duration
 
 
 def _is_raw_counts(sample: NDArray[np.float32]) -> bool:

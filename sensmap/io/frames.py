@@ -5,6 +5,7 @@ import re
 import numpy as np
 from astropy.io import fits
 from astropy.wcs import WCS
+from astropy.wcs.utils import wcs_to_celestial_frame
 from numpy.typing import ArrayLike, NDArray
 
 from sensmap.errors import SensmapError
@@ -15,7 +16,6 @@ _NUMBERS = re.compile(
     r"|[AB]P?_\d+_\d+"
 )
 _OTHERS = re.compile(r"(CTYPE|CUNIT)[12]|RADEC?SYS|[AB]P?_ORDER")
-_RENAMED = {"RADECSYS": "RADESYS"}
 
 
 def wcs_keywords(header: fits.Header) -> dict[str, float | str]:
@@ -27,7 +27,7 @@ def wcs_keywords(header: fits.Header) -> dict[str, float | str]:
             if value is not None and value != "":
                 keywords[key] = float(value.lstrip("JB") if isinstance(value, str) else value)
         elif _OTHERS.fullmatch(key) and header[key]:
-            keywords[_RENAMED.get(key, key)] = header[key]
+            keywords[key] = header[key]
     return keywords
 
 
@@ -35,10 +35,15 @@ def wcs_from_keywords(keywords: dict[str, float | str]) -> WCS | None:
     """The WCS that `wcs_keywords` describe, or None if they give no pixel size."""
     if not keywords.keys() & {"CDELT1", "CD1_1", "CD1_2", "PC1_1", "PC1_2"}:
         return None
-    wcs = WCS(fits.Header(keywords), fix=False)
-    wcs.wcs.unitfix()
-    wcs.wcs.celfix()
-    return wcs
+    tidy = dict(keywords)
+    system = str(tidy.pop("RADECSYS", "")).upper()
+    if system := str(tidy.pop("RADESYS", system)).upper():
+        tidy["RADESYS"] = "FK5" if system == "J2000" else system
+    for key in tidy.keys() & {"CUNIT1", "CUNIT2"}:
+        tidy[key] = re.sub("degrees?", "deg", str(tidy[key]).lower())
+    if tidy.get("EQUINOX") == 0:
+        del tidy["EQUINOX"]
+    return WCS(fits.Header(tidy), fix=False)
 
 
 def check_wcs(wcs: WCS, name: str, telescope: str = "") -> None:
@@ -49,6 +54,12 @@ def check_wcs(wcs: WCS, name: str, telescope: str = "") -> None:
             f"{name}: its axes ({axes}) are not sky coordinates and have no angular unit "
             "(CUNIT1), so the pixel size is unknown"
         )
+    if wcs.has_celestial and not _is_j2000(wcs):
+        try:
+            wcs_to_celestial_frame(wcs)
+        except ValueError:
+            frame = f"{wcs.wcs.lngtyp} {wcs.wcs.radesys}".strip()
+            raise SensmapError(f"{name}: its celestial frame ({frame}) is unknown") from None
     if not 0 < abs(np.linalg.det(wcs.pixel_scale_matrix)) < np.inf:
         raise SensmapError(f"{name}: its WCS gives the pixels no area")
 

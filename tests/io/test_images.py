@@ -72,6 +72,21 @@ def test_a_third_axis_of_length_one_is_dropped():
         assert (image.shape, image.wcs.naxis) == ((40, 40), 2)
 
 
+@pytest.mark.parametrize(
+    "quirk",
+    [
+        {"CUNIT1": "DEG", "CUNIT2": "Degree"},
+        {"RADECSYS": "fk5", "EQUINOX": "J2000"},
+        {"EQUINOX": 0},
+    ],
+)
+def test_loosely_written_keywords_give_the_same_sky(quirk):
+    image = hdu(**quirk)
+    del image.header["RADESYS"]
+    found = read_image(image).wcs.pixel_to_world(3, 30)
+    assert found.separation(sky_wcs().pixel_to_world(3, 30)).arcsec < 0.05
+
+
 def test_a_cd_matrix_gives_the_same_sky():
     wcs = sky_wcs(roll=25)
     header = wcs.to_header()
@@ -174,6 +189,7 @@ def test_files_that_hold_no_image_are_refused(tmp_path):
         (hdu(CTYPE1="RA---XYZ"), "WCS is invalid"),
         (hdu(CRVAL1="left"), "WCS is invalid"),
         (hdu(CTYPE1="DETX", CTYPE2="DETY", CUNIT1="", CUNIT2="", TELESCOP="ROSAT"), "pixel size"),
+        (hdu(RADESYS="GAPPT"), "celestial frame"),
         (3.5, "must be a path"),
     ],
 )

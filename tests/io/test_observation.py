@@ -100,14 +100,14 @@ def test_a_background_modelled_on_an_exposure_map_may_keep_its_header(real_data,
 
 
 @pytest.mark.parametrize("level", [1e-4, 0.04, 1, 7, 1000])
-@pytest.mark.parametrize("exposure", [None, 1, 0.5, 300, 1e6])
+@pytest.mark.parametrize("exposure", [None, 1, 300, 1e6])
 def test_no_plain_synthetic_map_is_refused(level, exposure):
     y, x = np.indices((40, 40))
     bad_pixels = np.random.default_rng(0).random((40, 40)) < 0.2
     for shape in (1 + 0 * x, 1 + (x > 20), x < 3, (x == 7) & (y == 9), ~bad_pixels, x / 39):
-        for header in ({}, {"CONTENT": "EPIC EXPOSURE MAP"}, {"CREATOR": "esplinemap"}):
+        for header in ({}, {"CREATOR": "eexpmap", "EXPOSURE": 5e3}, {"CREATOR": "esplinemap"}):
             data = np.ceil(level * shape) if level >= 1 else level * shape
-            partner = exposure and hdu(exposure, **(header if exposure >= 1 else {}))
+            partner = exposure and hdu(exposure, **header)
             field = load_observation(hdu(data, **header), exposure=partner, psf=KING).field
             assert np.array_equal(field.images[0].usable(), shape > 0)
 
@@ -307,7 +307,7 @@ DETECTOR = {"CTYPE1": "DETX", "CTYPE2": "DETY", "CUNIT1": "", "CUNIT2": ""}
         (epic(), {"exposure": epic(1e4, "MOS1")}, "is for MOS1"),
         (epic(), {"mask": epic(1, "MOS1")}, "no mask is for pn"),
         (epic(2e4), {"exposure": epic(0.05)}, "swapped"),
-        (epic(500), {"exposure": epic(0.01)}, "swapped"),
+        (epic(500), {"exposure": epic(0.5)}, "swapped"),
         (epic(), {"exposure": epic(CREATOR="esplinemap")}, "is a background map"),
         (epic(BUNIT="count/s"), {}, "is a rate"),
         (epic(), {"exposure": hdu(300, BUNIT="cm**2")}, "effective area"),
