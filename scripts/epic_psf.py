@@ -75,7 +75,7 @@ def ratios_to_targets(rows, **factors):
         for camera, targets in ENCIRCLED.items()
         for radius, target in zip(RADII, targets, strict=True)
     }
-    ratios["pn peak pixel"] = stamp(psfs["pn"], 4, 1)[0] / PN_PEAK
+    ratios["pn peak pixel"] = stamp(psfs["pn"], 4, 1).max() / PN_PEAK
     ratios["median 4XMM counts"] = np.median(catalogue_ratios(rows, **factors))
     return ratios
 

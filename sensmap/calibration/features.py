@@ -25,6 +25,7 @@ class ImageResponse(NamedTuple):
     off_chip: Lanes  # the share of the PSF that unusable pixels take
     contrast: Lanes  # ln(exposure under the PSF's core / exposure under all of it)
     sharpness: Lanes  # Σ|∇p|² / Σp², in pixel⁻²
+    fill: Lanes  # the PSF's effective radius over the footprint's
     crowding: Lanes  # background counts within the PSF's effective area
 
 
@@ -62,6 +63,7 @@ class Features(NamedTuple):
     bend: Lanes
     spread: Lanes
     sharpness: Lanes
+    fill: Lanes
     wander: Lanes
     off_chip: Lanes
     contrast: Lanes
@@ -126,6 +128,7 @@ def single_image_features(fit: ImageResponse, position: Position) -> tuple[Featu
         fit.bend,
         np.sqrt(fit.variance) * weakness,
         np.sqrt(fit.sharpness),
+        fit.fill,
         np.sqrt(position.error) * weakness,
         fit.off_chip,
         fit.contrast,

@@ -1,4 +1,4 @@
-"""The measured laws: short polynomials in the features, fitted by `scripts/fit_laws.py`."""
+"""The measured laws: short polynomials in the features, fitted by `scripts/calibration`."""
 
 import json
 from functools import cache

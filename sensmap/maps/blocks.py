@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sensmap.calibration.choice import Calibration
 from sensmap.compiled.lanes import WIDTH, padded
 from sensmap.maps.field import Field, Window, footprint_offsets
-from sensmap.maps.tiles import TILE, psf_at_nodes, split_tiles
+from sensmap.maps.tiles import TILE, split_tiles, tile_nodes
 
 # A block's PSF nodes take about 100 bytes for each footprint pixel, tile and image.
 _NODE_BUDGET = 50_000
@@ -35,7 +35,8 @@ class Block(NamedTuple):
     origin: int  # the flat index of the corner pixel
     stride: int
     offsets: NDArray[np.int32]  # from a pixel's flat index to those of its footprint
-    nodes: NDArray[np.float32]  # (image, tile, node, 3, footprint pixel)
+    nodes: NDArray[np.float32]  # (image, node, 3, footprint pixel)
+    node_index: NDArray[np.int64]  # (tile, 9); a single row if no PSF varies
     order: NDArray[np.uint32]  # (image, tile, footprint pixel): the PSF's brightest first
     shares: NDArray[np.float32]
     residuals: NDArray[np.float32]  # (image, 2, y, x), from `ResidualGrid.look_up`
@@ -86,15 +87,16 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
     offsets = np.zeros(padded(len(footprint)), np.int32)
     offsets[: len(footprint)] = footprint @ (1, stride)
 
+    varies = any(image.psf.varies for image in field.images)
+    positions, node_index = tile_nodes(plan.tiles if varies else plan.tiles[:1])
     # One more vector for each node holds the sums over its stamp.
-    tile_count = len(plan.tiles) if any(image.psf.varies for image in field.images) else 1
-    nodes = np.empty((len(field.images), tile_count, 9, 3, len(offsets) + WIDTH), np.float32)
+    nodes = np.empty((len(field.images), len(positions), 3, len(offsets) + WIDTH), np.float32)
     nodes[..., len(footprint) :] = 0
     residuals = np.zeros((len(field.images), 2, *shape), np.float32)
     for index, image in enumerate(field.images):
-        nodes[index, ..., : len(footprint)] = psf_at_nodes(
-            image, plan.tiles, footprint.astype(float)
-        )
+        sources = positions if image.psf.varies else positions[:1]
+        stamps = image.psf.pixel_fractions(image.geometry, sources, footprint.astype(float))
+        nodes[index, ..., : len(footprint)] = stamps
         if grid := calibration.grid_for(image.psf):
             grid.look_up(image.geometry, corner, residuals[index])
 
@@ -106,11 +108,18 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
         stride=stride,
         offsets=offsets,
         nodes=nodes,
-        order=np.argsort(-nodes[:, :, 4, 0, : len(offsets)]).astype(np.uint32),
+        node_index=node_index,
+        order=_brightest_first(nodes[:, node_index[:, 4], 0, : len(offsets)]),
         shares=np.array([image.share for image in field.images], np.float32),
         residuals=residuals,
         exposure_unit=exposure_unit,
     )
+
+
+def _brightest_first(stamps: NDArray[np.float32]) -> NDArray[np.uint32]:
+    # Quarter octaves are fine enough, and bytes sort several times faster than floats.
+    faintness = (np.float32(1).view(np.int32) - stamps.view(np.int32)) >> 21
+    return np.argsort(faintness.clip(0, 255).astype(np.uint8), kind="stable").astype(np.uint32)
 
 
 def _planes(

@@ -83,9 +83,15 @@ class Field:
 
 @lru_cache(maxsize=8)
 def footprint_offsets(ecut: float) -> NDArray[np.int64]:
-    """The offsets ``(dx, dy)`` with dx² + dy² ≤ ecut², nearest first, shape (m, 2)."""
+    """The offsets ``(dx, dy)`` with dx² + dy² ≤ ecut², shape (m, 2).
+
+    They run in from the rim to the centre and out again, so that reversing them negates them.
+    """
     reach = int(ecut)
-    dy, dx = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
-    radius_squared = dx**2 + dy**2
-    nearest_first = np.argsort(radius_squared, kind="stable")[: np.sum(radius_squared <= ecut**2)]
-    return np.column_stack([dx, dy])[nearest_first]
+    square = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T[:, ::-1]
+    half = square[len(square) // 2 :]
+    radius_squared = np.sum(half**2, axis=1)
+    outward = half[np.argsort(radius_squared, kind="stable")[: np.sum(radius_squared <= ecut**2)]]
+    offsets = np.vstack([-outward[:0:-1], outward])
+    offsets.flags.writeable = False
+    return offsets

@@ -17,6 +17,7 @@ from sensmap.compiled.lanes import (
     any_lane,
     lane_numbers,
     load,
+    load_record,
     splat,
     store,
     total,
@@ -40,6 +41,7 @@ class Footprint(NamedTuple):
     background: Lanes  # Σpb / Σp
     on_chip: Lanes  # Σp, over that of a whole footprint
     sharpness: Lanes
+    fill: Lanes
     crowding: Lanes
     residual: Lanes
     nearest_node: Lanes
@@ -74,9 +76,9 @@ def enter_segment(block: Block, segment: Segment, tile: int, x: int, y: int) -> 
     wanted = np.where(across < 1, load(block.wanted, (y, x)), 0)
     if not any_lane(wanted > 0):
         return wanted
-    tile = min(tile, block.nodes.shape[1] - 1)
-    if tile != segment.place[0]:
-        _total_stamps(block, tile)
+    if segment.place[0] < 0:
+        _total_stamps(block)
+    tile = min(tile, len(block.node_index) - 1)
     if tile != segment.place[0] or y != segment.place[1]:
         _interpolate_row(block, segment, tile, (y - top + 0.5) * (2 / size) - 1)
     segment.place[0], segment.place[1] = tile, y
@@ -88,20 +90,20 @@ def enter_segment(block: Block, segment: Segment, tile: int, x: int, y: int) -> 
 
 
 @shared
-def _total_stamps(block: Block, tile: int) -> None:
+def _total_stamps(block: Block) -> None:
     """Append Σp, Σp² and Σ|∇p|² to each node's stamps, to be interpolated along with them."""
     end = len(block.offsets)
     for image in range(len(block.shares)):
-        for node in range(9):
+        for node in range(block.nodes.shape[1]):
             flux = power = slopes = splat(0)
             for cell in range(0, end, WIDTH):
-                p = load(block.nodes, (image, tile, node, 0, cell))
-                px = load(block.nodes, (image, tile, node, 1, cell))
-                py = load(block.nodes, (image, tile, node, 2, cell))
+                p = load(block.nodes, (image, node, 0, cell))
+                px = load(block.nodes, (image, node, 1, cell))
+                py = load(block.nodes, (image, node, 2, cell))
                 flux, power, slopes = flux + p, power + p * p, slopes + px * px + py * py
-            block.nodes[image, tile, node, 0, end] = total(flux)
-            block.nodes[image, tile, node, 1, end] = total(power)
-            block.nodes[image, tile, node, 2, end] = total(slopes)
+            block.nodes[image, node, 0, end] = total(flux)
+            block.nodes[image, node, 1, end] = total(power)
+            block.nodes[image, node, 2, end] = total(slopes)
 
 
 @inlined
@@ -114,9 +116,9 @@ def _parabola(before: Lanes, middle: Lanes, after: Lanes) -> tuple[Lanes, Lanes,
 def _node_column(block: Block, image: int, tile: int, at: tuple, up: float) -> Lanes:
     column, part, cell = at
     constant, linear, square = _parabola(
-        load(block.nodes, (image, tile, column, part, cell)),
-        load(block.nodes, (image, tile, column + 3, part, cell)),
-        load(block.nodes, (image, tile, column + 6, part, cell)),
+        load(block.nodes, (image, block.node_index[tile, column], part, cell)),
+        load(block.nodes, (image, block.node_index[tile, column + 3], part, cell)),
+        load(block.nodes, (image, block.node_index[tile, column + 6], part, cell)),
     )
     return constant + up * (linear + up * square)
 
@@ -166,6 +168,7 @@ def _weigh(block: Block, segment: Segment, image: int, wanted: Lanes, x: int, y:
     end = len(block.offsets)
     whole_flux = _psf(segment.stencil, image, 0, end, across)
     whole_power = _psf(segment.stencil, image, 1, end, across)
+    effective_area = whole_flux * whole_flux / whole_power
     per_flux = 1 / np.fmax(flux, TINY)
     return Footprint(
         covered * block.shares[image],
@@ -174,7 +177,8 @@ def _weigh(block: Block, segment: Segment, image: int, wanted: Lanes, x: int, y:
         background * per_flux,
         flux / whole_flux,
         _psf(segment.stencil, image, 2, end, across) / whole_power,
-        background * per_flux * whole_flux * whole_flux / whole_power,
+        np.sqrt(effective_area * (1 / end)),
+        background * per_flux * effective_area,
         load(block.residuals, (image, 0, y, x)),
         load(block.residuals, (image, 1, y, x)),
     )
@@ -188,6 +192,9 @@ def sum_footprint(block: Block, segment: Segment, image: int, rate: Lanes) -> Fi
     sums = zero_record(FisherSums)
     if not any_lane(rate > 0):
         return sums
+    # Beside a gap the position takes much of the variance, and its sums must be more complete.
+    off_chip = 1 - load_record(segment.footprints, image, Footprint).on_chip
+    least_weight = np.where(rate > 0, 1 + off_chip * (10 + 300 * off_chip), 1) / _WING_SHARE
     wing_mean = wing_ratio = zero
     for ring in range(segment.wings.shape[1]):
         for rank in range(WIDTH):
@@ -203,7 +210,7 @@ def sum_footprint(block: Block, segment: Segment, image: int, rate: Lanes) -> Fi
         second = load(segment.wings, (image, ring, 0))
         wing_mean = rate * rate * second  # an upper bound on their part of μ₃ₚ
         wing_ratio = np.fmax(rate * load(segment.wings, (image, ring, 1)) / second, 1e-3)
-        weight = np.fmax(np.fmin(wing_ratio * wing_ratio, 1) / _WING_NONLINEARITY, 1 / _WING_SHARE)
+        weight = np.fmax(np.fmin(wing_ratio * wing_ratio, 1) / _WING_NONLINEARITY, least_weight)
         if not any_lane(wing_mean * weight > sums.mean):
             break
     wing_ratio = np.fmin(wing_ratio, 1e3)

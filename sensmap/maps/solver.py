@@ -22,8 +22,8 @@ COUNTS_PER_RATE, R_EML, N_IMAGES, FLAGS, SELECTION = range(5)
 CURVES = SELECTION + len(Selection._fields)
 
 # How far from the anchor, in ln(amplitude), the expansions of μ₃ₚ and of σ are trusted.
-_MEAN_REACH = 0.35
-_SIGMA_REACH = 0.15
+_MEAN_REACH = 0.4
+_SIGMA_REACH = 0.2
 _LAST_STEP = 2e-3
 _MAX_STEPS = 60
 # With a threshold below R, every amplitude passes. The limit is then this many counts.

@@ -7,21 +7,26 @@ integrated at 3 × 3 nodes of each tile, and tiles are split until that is as go
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.maps.field import Field, Image, footprint_offsets
+from sensmap.maps.field import Field, Image
 
 TILE = 32
 _SMALLEST_TILE = 2
-# The error allowed in the PSF's core, as an rms share. A limit moves by a third of it or less.
-_TOLERANCE = 1.5e-3
-_CORE_PIXELS = 13
+# The error allowed in the PSF's core, as an rms share. A limit moves by less than that.
+_TOLERANCE = 1e-3
+# A spiral over the core, which fills one vector.
+_TURNS = np.arange(16)
+_SAMPLED_OFFSETS = (0.3 * _TURNS * np.array([np.cos(2.4 * _TURNS), np.sin(2.4 * _TURNS)])).T
 
 #: Nodes lie on the edges and at the centre, at t = −1, 0 and 1.
 _NODES = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)], float)
 # A parabola through those nodes errs most at t = ±1/√3.
-_PROBES = np.array([(x, y) for y in (-1, 1) for x in (-1, 1)]) / np.sqrt(3)
+_T = 1 / np.sqrt(3)
+_PROBES = np.array(
+    [(_T, _T), (-_T, _T), (-_T, -_T), (_T, -_T), (_T, 1), (-1, _T), (-_T, -1), (1, -_T)]
+)
 _PROBE_WEIGHTS = np.where(
     _NODES == 0, 1 - _PROBES[:, None] ** 2, _PROBES[:, None] * (_PROBES[:, None] + _NODES) / 2
-).prod(axis=-1)
+).prod(axis=-1, dtype=np.float32)
 
 
 def split_tiles(field: Field, corners: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -41,23 +46,20 @@ def split_tiles(field: Field, corners: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.concatenate([*finished, tiles])
 
 
-def psf_at_nodes(image: Image, tiles: NDArray[np.int64], offsets: NDArray) -> NDArray[np.float32]:
-    """Shape (tile, node, 3, offset), with one tile and one node for a PSF that does not vary."""
-    if not image.psf.varies:
-        return image.psf.pixel_fractions(image.geometry, np.zeros((1, 2)), offsets)[None]
-    return _psf_at(image, tiles, _NODES, offsets)
+def tile_nodes(tiles: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """The positions of the tiles' nodes, each once, and which nine of them each tile has."""
+    positions, index = np.unique(_positions(tiles, _NODES) @ (1, 1j), return_inverse=True)
+    return np.column_stack([positions.real, positions.imag]), index.reshape(len(tiles), -1)
 
 
-def _psf_at(image: Image, tiles: NDArray, points: NDArray, offsets: NDArray) -> NDArray:
-    sources = tiles[:, None, :2] - 0.5 + tiles[:, None, 2:] * (points + 1) / 2
-    fractions = image.psf.pixel_fractions(image.geometry, sources.reshape(-1, 2), offsets)
-    return fractions.reshape(len(tiles), len(points), 3, len(offsets))
+def _positions(tiles: NDArray, points: NDArray) -> NDArray[np.float64]:
+    return (tiles[:, None, :2] - 0.5 + tiles[:, None, 2:] * (points + 1) / 2).reshape(-1, 2)
 
 
 def _interpolation_error(image: Image, tiles: NDArray[np.int64]) -> NDArray[np.float64]:
-    # Every second pixel of the core samples a wide PSF as well as a narrow one.
-    core = footprint_offsets(2)[:_CORE_PIXELS] * np.r_[np.ones(5), np.full(8, 1.5)][:, None]
-    fractions = _psf_at(image, tiles, np.vstack([_NODES, _PROBES]), core)[:, :, 0]
+    sources = _positions(tiles, np.vstack([_NODES, _PROBES]))
+    fractions = image.psf.pixel_fractions(image.geometry, sources, _SAMPLED_OFFSETS)[:, 0]
+    fractions = fractions.reshape(len(tiles), -1, len(_SAMPLED_OFFSETS))
     exact = fractions[:, len(_NODES) :]
-    error = np.einsum("pn,tnc->tpc", _PROBE_WEIGHTS, fractions[:, : len(_NODES)]) - exact
+    error = _PROBE_WEIGHTS @ fractions[:, : len(_NODES)] - exact
     return np.sqrt(np.sum(error**2, axis=-1) / np.sum(exact**2, axis=-1)).max(axis=1)

@@ -10,9 +10,9 @@ from sensmap.compiled.jit import kernel
 from sensmap.compiled.lanes import WIDTH, any_lane, load, padded, splat, store
 
 # Gauss–Legendre rules, and the largest pixel, over the profile's local scale, that each one
-# integrates to about 1e-5.
+# integrates to about 1e-4.
 _ORDERS = (2, 3, 4, 6, 10, 24, 96)
-_COARSEST = np.array([0.17, 0.5, 0.9, 1.7, 3.4, 9.0, np.inf], np.float32)
+_COARSEST = np.array([0.25, 0.7, 1.2, 2.0, 3.6, 9.0, np.inf], np.float32)
 # Smaller fractions change no result, and their cubes would be slow subnormal numbers.
 _NEGLIGIBLE = 1e-11
 
@@ -32,11 +32,14 @@ class Profile(NamedTuple):
 def integrate_over_pixels(profile: Profile, offsets: NDArray[np.floating]) -> NDArray[np.float32]:
     """`Psf.pixel_fractions` for n profiles in pixel units."""
     count = len(offsets)
-    centres = np.empty((2, padded(count)), np.float32)
-    centres[:, :count], centres[:, count:] = offsets.T, offsets[-1:].T
+    # The profile is even, so offsets that come in mirrored pairs are half the work.
+    own = (count + 1) // 2 if np.array_equal(offsets, -offsets[::-1]) else count
+    centres = np.empty((2, padded(own)), np.float32)
+    centres[:, :own], centres[:, own:] = offsets[:own].T, offsets[own - 1 : own].T
     parameters = np.stack(np.broadcast_arrays(*profile), axis=1).astype(np.float32)
     fractions = np.empty((len(parameters), 3, padded(count)), np.float32)
     _integrate(parameters, centres, _quadrature_rules(), fractions)
+    _mirror(fractions, own, count)
     return fractions[..., :count]
 
 
@@ -47,6 +50,17 @@ def _quadrature_rules() -> NDArray[np.float32]:
     for rule, order in zip(rules, _ORDERS, strict=True):
         rule[:, :order] = np.polynomial.legendre.leggauss(order)
     return rules / 2
+
+
+@kernel
+def _mirror(fractions: NDArray, own: int, count: int) -> None:
+    for source in range(len(fractions)):
+        for part in range(3):
+            sign = np.float32(1 if part == 0 else -1)
+            for cell in range(np.uint64(own), np.uint64(count)):
+                fractions[source, part, cell] = (
+                    sign * fractions[source, part, np.uint64(count - 1) - cell]
+                )
 
 
 @kernel
