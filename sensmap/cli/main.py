@@ -17,6 +17,7 @@ from sensmap.version import __version__
 #: Each is the module `sensmap.cli.<command>`, with `add_arguments(parser)` and `run(args)`, which
 #: may return an exit status. The module's docstring is its help, and ends with an example.
 COMMANDS = {
+    "example": "write a synthetic field and a small survey to try things on",
     "plot": "draw any file that sensmap wrote",
 }
 

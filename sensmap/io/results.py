@@ -11,6 +11,7 @@ from astropy.io import fits
 
 from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike, atomic_write
+from sensmap.io.fitsfiles import open_fits
 from sensmap.version import __version__
 
 if TYPE_CHECKING:
@@ -59,14 +60,19 @@ def stamped_primary(kind: str, keywords: Mapping[str, Any] | None = None) -> fit
 
 
 def write_hdulist(hdus: fits.HDUList, path: PathLike) -> None:
-    """Write FITS atomically; gzipped if the name ends in ``.gz`` or ``.FTZ``."""
+    """`write_fits`, atomically."""
     with atomic_write(path) as temporary:
-        if temporary.suffix.lower() in _GZIP_SUFFIXES:
-            # Without a time stamp, the same content gives the same bytes.
-            with gzip.GzipFile(temporary, "wb", compresslevel=4, mtime=0) as stream:
-                hdus.writeto(stream)
-        else:
-            hdus.writeto(temporary)
+        write_fits(hdus, temporary)
+
+
+def write_fits(hdus: fits.HDUList, path: Path) -> None:
+    """Write a new FITS file; gzipped if the name ends in ``.gz`` or ``.FTZ``."""
+    if path.suffix.lower() in _GZIP_SUFFIXES:
+        # Without a time stamp, the same content gives the same bytes.
+        with gzip.GzipFile(path, "wb", compresslevel=4, mtime=0) as stream:
+            hdus.writeto(stream)
+    else:
+        hdus.writeto(path)
 
 
 def table_format(path: PathLike) -> str:
@@ -117,10 +123,7 @@ def read_kind(path: PathLike) -> str:
     """The `SMKIND` of a file that sensmap wrote."""
     if not Path(path).is_file():
         raise SensmapError(f"{path}: no such file")
-    try:
-        keywords = _read_stamp(Path(path))
-    except (OSError, ValueError, EOFError) as error:
-        raise SensmapError(f"{path}: not a FITS, ECSV or CSV file that sensmap wrote") from error
+    keywords = _read_stamp(Path(path))
     if "SMKIND" not in keywords or "SMFORMAT" not in keywords:
         raise SensmapError(f"{path}: not a file that sensmap wrote (it has no SMKIND)")
     if keywords["SMFORMAT"] != FORMAT_VERSION:
@@ -134,11 +137,14 @@ def read_kind(path: PathLike) -> str:
 def _read_stamp(path: Path) -> Mapping[str, Any]:
     suffix = path.suffix.lower()
     if suffix not in (".ecsv", ".csv"):
-        with path.open("rb") as file:
-            return fits.getheader(file)
+        with open_fits(path) as hdus:
+            return hdus[0].header
     from astropy.table import Table
 
-    table = Table.read(path, format=f"ascii{suffix}", encoding="utf-8")
+    try:
+        table = Table.read(path, format=f"ascii{suffix}", encoding="utf-8")
+    except ValueError as error:
+        raise SensmapError(f"{path}: not a table that sensmap wrote") from error
     return dict(table[0]) if suffix == ".csv" and len(table) else table.meta
 
 

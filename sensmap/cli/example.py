@@ -1,0 +1,27 @@
+"""Write a synthetic pn field, and a survey of four overlapping pointings, to try sensmap on.
+
+example:
+  sensmap example field
+  make-sensmap field/bkg.fits --exposure field/exp.fits --mask field/mask.fits --percentile 10
+"""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from sensmap.cli.options import add_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="where to write; made if it is missing")
+    add_options(parser, "overwrite", "quiet")
+
+
+def run(args: argparse.Namespace) -> None:
+    from sensmap.api.example import write_example
+
+    files = write_example(args.folder, overwrite=args.overwrite)
+    if not args.quiet:
+        bkg, exp, mask = (str(Path(args.folder, f"{name}.fits")) for name in ("bkg", "exp", "mask"))
+        command = ["make-sensmap", bkg, "--exposure", exp, "--mask", mask, "--percentile", "10"]
+        print(f"Wrote {len(files)} files in {args.folder}. Try:\n  {shlex.join(command)}")

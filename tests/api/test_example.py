@@ -1,0 +1,87 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from scipy import ndimage
+
+import sensmap
+from sensmap.cli.main import main
+from sensmap.io.frames import radec_to_pixel
+from sensmap.io.observation import load_observation
+from tests.small_field import assert_valid_fits, contents
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("example") / "new földer"
+    assert main(["example", str(folder), "--quiet"]) == 0
+    return folder
+
+
+def test_the_field_looks_like_pn(example):
+    background, exposure, mask = (
+        fits.getdata(example / f"{n}.fits") for n in ("bkg", "exp", "mask")
+    )
+    usable = mask == 1
+    assert 0.15 < usable.sum() * (4 / 3600) ** 2 < 0.19
+    assert (np.bincount(ndimage.label(usable)[0].ravel())[1:] > 50).sum() >= 12
+    assert (background[~usable] == np.float32(1e-5)).all()
+    assert 0.02 < np.median(background[usable]) < 0.05
+    assert exposure.max() == pytest.approx(30_000, rel=0.01)
+    assert 0.2 < np.percentile(exposure[usable], 5) / exposure.max() < 0.4
+    assert_valid_fits(example / "bkg.fits")
+
+
+def test_the_committed_copy_is_current(example):
+    for name in ("bkg", "exp", "mask"):
+        committed = fits.getdata(Path(__file__).parents[2] / "data" / f"{name}.fits.gz")
+        np.testing.assert_allclose(committed, fits.getdata(example / f"{name}.fits"), rtol=2e-3)
+
+
+def test_the_manifest_lists_the_pipeline_folders(example):
+    with (example / "manifest.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == 12 and len({row["pointing"] for row in rows}) == 4
+    observation = load_observation(example / "survey" / rows[0]["pointing"])
+    listed = {example / row[key] for row in rows[:3] for key in ("background", "exposure", "mask")}
+    assert set(observation.paths) == listed
+    assert observation.total_ecf == pytest.approx(1.9527 + 0.7375 + 0.7418)
+    assert_valid_fits(example / rows[0]["mask"])
+
+
+def test_existing_files_are_kept_unless_told(capsys, tmp_path):
+    (tmp_path / "exp.fits").write_text("mine")
+    before = contents(tmp_path)
+    assert main(["example", str(tmp_path)]) == 1
+    assert "exp.fits: the output exists" in capsys.readouterr().err
+    assert contents(tmp_path) == before
+    assert main(["example", str(tmp_path), "--overwrite"]) == 0
+    assert "make-sensmap" in capsys.readouterr().out
+    assert fits.getdata(tmp_path / "exp.fits").shape == (648, 648)
+
+
+@pytest.mark.parametrize(
+    ("camera", "band", "ra", "dec", "roll"),
+    [("pn", 1, 0.0, -30.0, 10.0), ("MOS1", 5, 200.0, 89.9, 200.0), ("MOS2", "0.5:2", 9, 0, 300)],
+)
+def test_the_headers_tell_the_truth(camera, band, ra, dec, roll):
+    pointing = sensmap.synthetic_pointing(
+        camera=camera, band=band, ra=ra, dec=dec, roll=roll, exposure=5e3, size=150, pixel_arcsec=3
+    )
+    observation = load_observation(pointing.background, exposure=pointing.exposure)
+    (inputs,) = observation.inputs
+    assert (inputs.camera, str(inputs.band)) == (camera, str(band))
+    # Where the silicon is whole, the exposure depends on the off-axis angle alone.
+    x, y = radec_to_pixel(observation.wcs, *inputs.axis)
+    rows, columns = np.indices((150, 150))
+    ring = pointing.exposure.data[abs(np.hypot(columns - x, rows - y) - 30) < 0.5]
+    assert np.median(ring) == pytest.approx(ring.max(), rel=2e-3)
+    assert pointing.exposure.data.max() == pytest.approx(5e3, rel=2e-3)
+
+
+@pytest.mark.parametrize("bad", [{"camera": "eROSITA"}, {"size": 0}, {"dec": 91}, {"exposure": -1}])
+def test_an_impossible_pointing_is_refused(bad):
+    with pytest.raises(sensmap.SensmapError):
+        sensmap.synthetic_pointing(**bad)
