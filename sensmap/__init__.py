@@ -15,6 +15,11 @@ _HOMES = {
     "dispersion_correction": "theory.corrections",
     "mean_correction": "theory.corrections",
     "plot_file": "api.plot",
+    "reload_setup": "io.provenance",
+    "SensitivityMap": "api.map_result",
+    "sensitivity_map": "api.sensitivity",
+    "synthetic_pointing": "api.example",
+    "write_example": "api.example",
 }
 
 __all__ = ["SensmapError", "__version__", *_HOMES]

@@ -62,10 +62,22 @@ def check_picture(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike]
 
 def save_figure(figure: "Figure", path: PathLike, *, dpi: int = 200) -> None:
     """Write a figure atomically, in the format that the suffix names."""
+    with pending_figure(figure, path, dpi=dpi):
+        pass
+
+
+@contextmanager
+def pending_figure(figure: "Figure", path: PathLike, *, dpi: int = 200) -> Iterator[None]:
+    """Render a figure now, and put it in place only if the block succeeds.
+
+    With the main output written inside the block, a failure of either leaves neither.
+    """
     from matplotlib import rc_context
 
     check_picture(path, overwrite=True)
-    with atomic_write(path) as temporary, rc_context(_STYLE), warnings.catch_warnings():
-        # A name in a script that the font lacks is drawn as boxes, which says it well enough.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure.savefig(temporary, dpi=dpi)
+    with atomic_write(path) as temporary:
+        with rc_context(_STYLE), warnings.catch_warnings():
+            # A name in a script that the font lacks is drawn as boxes, which says it well enough.
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+            figure.savefig(temporary, dpi=dpi)
+        yield

@@ -1,0 +1,178 @@
+"""The main job: from background maps to limits and sky coverage."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from sensmap.api.map_result import SensitivityMap
+from sensmap.errors import SensmapError
+from sensmap.io.images import ImageSource
+from sensmap.io.progress import progress_bar
+from sensmap.io.setup import BOX, DEFAULT_DETML, PSF_FIT, Setup, load_setup
+from sensmap.maps.coverage import coverage_table
+from sensmap.maps.curves import MEAN
+from sensmap.maps.field import DEFAULT_ECUT
+from sensmap.maps.limits import solve_limits
+
+
+def sensitivity_map(
+    background: ImageSource,
+    *,
+    exposure: ImageSource = None,
+    mask: ImageSource = None,
+    ecf: Any = None,
+    sky_background: Any = None,
+    detml: float = DEFAULT_DETML,
+    percentiles: float | Iterable[float] = (),
+    completeness: float | Iterable[float] = (),
+    psf: Any = None,
+    ecut: float = DEFAULT_ECUT,
+    calibration: Any = None,
+    instrument: Any = None,
+    band: Any = None,
+    optical_axis: Any = None,
+    select: Any = None,
+    include: Any = None,
+    exclude: Any = None,
+    method: str = PSF_FIT,
+    threads: int | None = None,
+    progress: bool = False,
+) -> SensitivityMap:
+    """Find how faint a point source could be detected at each pixel, and over how much sky.
+
+    An image is a path (``file:HDU`` and ``file[HDU]`` name an extension), an HDU, or an
+    ``(array, WCS)`` pair. A list of images is fitted jointly, as emldetect does.
+
+    Parameters
+    ----------
+    background
+        Background maps in counts per pixel, or a pipeline folder.
+    exposure
+        One map for each background, in s or cm² s. Without it there are limits in counts only.
+    mask
+        One for each background or camera. Pixels where it is zero are left out of the fit.
+    ecf
+        Energy conversion factors in 1e11 ct cm² erg⁻¹, one for each background. By default the
+        catalogue's, where camera, filter and band are all known.
+    sky_background
+        Counts s⁻¹ arcmin⁻² on axis, to add to each particle-only background.
+    detml
+        The detection threshold.
+    percentiles
+        Each adds a curve: at `P10`, 90% of the sources *fitted* at the limit pass.
+    completeness
+        Each adds a curve: at `C90`, 90% of the sources of that *true* flux are detected.
+    psf
+        ``king:R0_ARCSEC,ALPHA``, ``gaussian:FWHM_ARCSEC`` or a file. By default the camera's.
+    ecut
+        The fit radius in pixels; up to 1, an encircled-energy fraction.
+    calibration
+        ``"none"``, ``"closed-form"`` or a grid file. By default the shipped calibration.
+    instrument, band, optical_axis
+        Override the headers, once for all images or once for each. A band is 1–9 or ``"LO:HI"``
+        in keV; the axis is (RA, Dec) in degrees.
+    select
+        The cameras and bands to take from a pipeline folder, such as ``"pn:4"``.
+    include, exclude
+        Region files that limit which pixels are reported and counted. They leave the fit alone.
+    method
+        ``"box"`` gives esensmap's 3 × 3 Poisson recipe instead, for comparison with old maps.
+    threads
+        By default, all cores.
+    progress
+        Show a bar on a terminal if the work takes long.
+
+    Raises
+    ------
+    SensmapError
+        For bad input, with one line that names the file or option and the cause.
+
+    Examples
+    --------
+    >>> result = sensitivity_map("bkg.fits", exposure="exp.fits", percentiles=[10])
+    >>> result.flux["P10"], result.coverage["FLUX"]["AREA_TRUE"]
+    >>> result.write("sens.fits")
+    """
+    setup = load_setup(
+        background,
+        exposure=exposure,
+        mask=mask,
+        ecf=ecf,
+        sky_background=sky_background,
+        detml=detml,
+        percentiles=percentiles,
+        completeness=completeness,
+        psf=psf,
+        ecut=ecut,
+        calibration=calibration,
+        instrument=instrument,
+        band=band,
+        optical_axis=optical_axis,
+        select=select,
+        include=include,
+        exclude=exclude,
+        method=method,
+    )
+    return solve_setup(setup, threads=threads, progress=progress)
+
+
+def solve_setup(
+    setup: Setup, *, threads: int | None = None, progress: bool = False
+) -> SensitivityMap:
+    """`sensitivity_map`, for inputs that `load_setup` or `reload_setup` has already read."""
+    _check_something_is_reported(setup)
+    if setup.method == BOX:
+        return _solve_box(setup)
+    field = setup.observation.field
+    with progress_bar(field.shape[0], "row", show=progress) as advance:
+        limits = solve_limits(
+            field,
+            detml=setup.detml,
+            curves=setup.curves,
+            calibration=setup.calibration,
+            pixel_area=setup.pixel_area,
+            reported=setup.reported,
+            threads=threads,
+            progress=advance,
+        )
+    sums = {name.upper(): sums for name, sums in limits.populations.items()}
+    columns = {
+        quantity: coverage_table(maps, setup.pixel_area, sums[quantity])
+        for quantity, maps in (("COUNTS", limits.counts), ("RATE", limits.rate))
+        if maps
+    }
+    return SensitivityMap(
+        setup=setup,
+        counts=limits.counts,
+        rate=limits.rate,
+        n_images=limits.n_images,
+        area_deg2=limits.area_deg2,
+        columns=columns,
+        r_eml=limits.r_eml,
+        flags=limits.flags,
+        sums=sums,
+    )
+
+
+def _solve_box(setup: Setup) -> SensitivityMap:
+    from sensmap.maps.box import box_limits  # It brings scipy.special.
+
+    field = setup.observation.field
+    limits = box_limits(field, setup.detml, setup.reported)
+    counts = {MEAN.name: limits.counts}
+    rate = {MEAN.name: limits.rate} if field.has_exposure else {}
+    columns = {
+        quantity: coverage_table(maps, setup.pixel_area, None)
+        for quantity, maps in (("COUNTS", counts), ("RATE", rate))
+        if maps
+    }
+    area = float(columns["COUNTS"]["AREA_MEAN"][-1])
+    return SensitivityMap(setup, counts, rate, limits.n_images, area, columns)
+
+
+def _check_something_is_reported(setup: Setup) -> None:
+    if setup.reported is None:
+        return
+    if not any(np.any(image.usable() & setup.reported) for image in setup.observation.field.images):
+        raise SensmapError("the include and exclude regions leave no usable pixel")

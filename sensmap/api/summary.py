@@ -1,0 +1,100 @@
+"""The few lines that tell a user what a map came to."""
+
+from textwrap import fill
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensmap.io.setup import BOX, Setup
+from sensmap.maps.curves import MEAN
+from sensmap.maps.flags import Flag
+
+if TYPE_CHECKING:
+    from sensmap.api.map_result import SensitivityMap
+
+_FLAG_WORDS = {
+    Flag.NEAREST_NODE: "beyond the grid's nodes",
+    Flag.OUTSIDE_CALIBRATION: "outside the calibrated range",
+    Flag.LOW_ON_CHIP: "with little of the PSF on chip",
+}
+_PIXELS_AT_A_TIME = 2**18
+_LABEL_WIDTH = 15
+_WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+
+
+def summarise(result: "SensitivityMap", *, notes: bool) -> str:
+    """One labelled line for each fact, with the limits as a small table."""
+    setup = result.setup
+    inside = np.isfinite(result.counts[MEAN.name])
+    lines = [("Images", _images(setup)), ("Threshold", _threshold(setup))]
+    lines.append(("Area", f"{result.area_deg2:.4g} deg2{_without_background(setup, inside)}"))
+    lines += _limit_lines(result, inside)
+    if result.flags is not None:
+        lines.append(("Calibration", f"{setup.calibration.name}: {setup.calibration.stated_error}"))
+        lines.append(("Flagged", _flagged(result.flags[inside])))
+    if notes:
+        lines += [("Note", note) for note in setup.observation.notes]
+    indent = " " * _LABEL_WIDTH
+    return "\n".join(
+        fill(f"{label:<{_LABEL_WIDTH}}{text}", 100, subsequent_indent=indent, **_WHOLE_WORDS)
+        for label, text in lines
+    )
+
+
+def _images(setup: Setup) -> str:
+    inputs = setup.observation.inputs
+    cameras = dict.fromkeys(image.camera or "unknown camera" for image in inputs)
+    bands = dict.fromkeys(f"{i.band.low:g}-{i.band.high:g}" for i in inputs if i.band)
+    words = [", ".join(cameras), f"{', '.join(bands)} keV" if bands else "unknown band"]
+    if len(inputs) > 1:
+        words.insert(0, f"{len(inputs)}, {'added' if setup.method == BOX else 'fitted jointly'}")
+    elif setup.method != BOX:
+        words.append(f"PSF {inputs[0].psf}")
+    return "; ".join(words)
+
+
+def _threshold(setup: Setup) -> str:
+    if setup.method == BOX:
+        return f"Poisson likelihood {setup.detml:g} in a 3x3 cell"
+    return f"DET_ML {setup.detml:g}, fitted within {setup.observation.field.ecut:.3g} pixels"
+
+
+def _without_background(setup: Setup, inside: NDArray[np.bool_]) -> str:
+    """The sky that was observed, yet has no limit because the background map has no data there."""
+    images = setup.observation.field.images
+    images = tuple(i for i in images if i.exposure is not None or i.mask is not None)
+    if not images:
+        return ""
+    area, step = 0.0, max(1, _PIXELS_AT_A_TIME // inside.shape[1])
+    for start in range(0, inside.shape[0], step):
+        rows = slice(start, start + step)
+        lost = np.any([image.exposed((rows, slice(None))) for image in images], axis=0)
+        lost &= ~inside[rows] if setup.reported is None else setup.reported[rows] & ~inside[rows]
+        area += setup.pixel_area(rows)[lost].sum()
+    return f"; {area:.3g} deg2 more is exposed but has no background" if area else ""
+
+
+def _limit_lines(result: "SensitivityMap", inside: NDArray[np.bool_]) -> list[tuple[str, str]]:
+    units = [f"{unit:<24}" for unit in result.units.values()]
+    lines = [("Median (best)", "".join(units))]
+    for curve in result.counts:
+        limits = [
+            _median_and_best(maps[curve][inside]) for maps in (result.counts, result.rate) if maps
+        ]
+        if result.rate_per_flux:
+            limits.append(limits[-1] / result.rate_per_flux)
+        forms = (".2f", ".2e", ".2e")
+        cells = [f"{m:{form}} ({b:{form}})" for (m, b), form in zip(limits, forms, strict=False)]
+        lines.append((f"  {curve}", "".join(f"{cell:<24}" for cell in cells)))
+    return lines + [(f"At {curve}", result.meaning(curve)) for curve in result.counts]
+
+
+def _median_and_best(limits: NDArray[np.float32]) -> NDArray[np.float64]:
+    return np.array([np.median(limits, overwrite_input=True), limits.min()], float)
+
+
+def _flagged(flags: NDArray[np.uint8]) -> str:
+    shares = {words: np.count_nonzero(flags & bit.value) for bit, words in _FLAG_WORDS.items()}
+    details = ", ".join(f"{n / flags.size:.1%} {words}" for words, n in shares.items() if n)
+    return f"{np.count_nonzero(flags) / flags.size:.1%} of pixels" + (details and f": {details}")
