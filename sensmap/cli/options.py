@@ -43,7 +43,8 @@ def _repeatable(flag: str, metavar: Any, meaning: str, **more: Any) -> tuple[str
     return _once(flag, metavar, meaning, action="append", **more)
 
 
-_OPTIONS = {
+#: For each keyword, its flag and what argparse is told about it.
+DEFINITIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "exposure": _repeatable("--exposure", "FILE", "exposure map; one for each background"),
     "mask": _repeatable("--mask", "FILE", "detection mask; one for each background or camera"),
     "ecf": _repeatable(
@@ -108,6 +109,11 @@ _OPTIONS = {
     "calibration": _once(
         "--calibration", "X", "none, closed-form or a grid file (default: the shipped calibration)"
     ),
+    "method": _once(
+        "--method",
+        "NAME",
+        "psf-fit, or box for esensmap's 3x3 Poisson recipe (default: psf-fit)",
+    ),
     "include": _repeatable("--include", "REG", "report only pixels inside this region file"),
     "exclude": _repeatable("--exclude", "REG", "do not report pixels inside this region file"),
     "threads": _once(
@@ -123,7 +129,7 @@ _OPTIONS = {
 def add_options(parser: argparse._ActionsContainer, *names: str) -> None:
     """Add shared options to a parser or a group. Each lands in the attribute of its name."""
     for name in names:
-        flag, settings = _OPTIONS[name]
+        flag, settings = DEFINITIONS[name]
         parser.add_argument(flag, dest=name, **settings)
 
 
@@ -160,5 +166,5 @@ def stem(name: str) -> str:
     path = Path(name)
     if path.is_dir():
         return path.resolve().name
-    base = path.name if path.exists() else re.sub(r"(:[^:]*|\[[^][]*\])$", "", path.name)
+    base = path.name if path.exists() else re.sub(r"(:[^:.]*|\[[^][]*\])$", "", path.name)
     return Path(re.sub(r"(?i)\.(gz|bz2|fz)$", "", base)).stem

@@ -1,11 +1,13 @@
 """How every command parses, waits and fails: one line on stderr, and no traceback."""
 
 import argparse
+import gc
 import io
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, NoReturn
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from typing import Any, NoReturn, TextIO
 
 from sensmap.errors import SensmapError
 
@@ -66,7 +68,41 @@ def run_command(
 
 
 @contextmanager
-def announce_compilation(*, quiet: bool) -> Iterator[None]:
+def importing() -> Iterator[None]:
+    """Import heavy libraries inside this block, which hides them from the garbage collector.
+
+    Their many objects live as long as the process does. Searching them for cycles, again and
+    again and once more at exit, would take longer than a field's map.
+    """
+    if "numba" in sys.modules or not gc.isenabled():  # The process is somebody else's program.
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+        _skip_blas_probe()
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _skip_blas_probe() -> None:
+    """Keep numba from importing scipy.linalg with its first kernel, which takes 0.15 s.
+
+    It only wants to know whether `np.convolve` can use BLAS, and falls back to a loop.
+    """
+    probe = "scipy.linalg.cython_blas"
+    if "numba" in sys.modules and probe not in sys.modules:
+        sys.modules[probe] = None  # type: ignore[assignment]
+        try:
+            with suppress(ImportError):
+                import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[probe]
+
+
+@contextmanager
+def announce_compilation(*, quiet: bool, stream: TextIO | None = None) -> Iterator[None]:
     """Say why the command waits, if numba has to compile inside this block. It imports numba."""
     from numba.core import event
 
@@ -76,7 +112,8 @@ def announce_compilation(*, quiet: bool) -> Iterator[None]:
         def on_start(self, _: Any) -> None:
             if not self.said:
                 self.said = True
-                print("Compiling for this machine; later runs skip this wait.", file=sys.stderr)
+                notice = "Compiling for this machine; later runs skip this wait."
+                print(notice, file=stream or sys.stderr, flush=True)
 
         def on_end(self, _: Any) -> None:
             pass
