@@ -14,7 +14,7 @@ import numpy as np
 from regression import NAMES, as_json, products, robust_weights, select_terms, solve
 from scenes import CENTRE, training_field
 from scipy.stats import norm
-from simulate import FITS, SCENES
+from simulate import SCENES
 
 from sensmap import delta_c_from_detml
 from sensmap.calibration import laws as shipped
@@ -51,6 +51,7 @@ def load_rows(folder):
     def rows_of(job):
         with np.load(folder / "{}-{}.npz".format(*job)) as file:
             rates, trends, detections = file["rates"], file["trends"][1:], file["detections"][1:]
+            fits = file["fits"]
         field = training_field(*job)
         ladder = response_at(
             field, [CENTRE] * 2, rates[1:], calibration, threads=1, laws=laws, with_features=True
@@ -66,6 +67,7 @@ def load_rows(folder):
             "relative": rates / rates[1:, None],
             "lowest": np.full(len(trends), delta_c_from_detml(2.5, images + 2)),
             "highest": np.full(len(trends), delta_c_from_detml(25, images + 2)),
+            "fits": np.full((len(trends), 1), fits),
             "joint": np.full(len(trends), images > 1),
         }
 
@@ -74,7 +76,7 @@ def load_rows(folder):
     scenes = list(run_in_threads(rows_of, jobs, 1))
     rows = {name: np.concatenate([scene[name] for scene in scenes]) for name in scenes[0]}
     rows = SimpleNamespace(**{name: 1.0 * values for name, values in rows.items()})
-    return subset(rows, (rows.trends[:, 3] > 200) & (rows.trends[:, 0] > 0.8 * rows.lowest))
+    return subset(rows, (rows.trends[:, 3] > 80) & (rows.trends[:, 0] > 0.8 * rows.lowest))
 
 
 def subset(rows, kept):
@@ -194,12 +196,12 @@ def selection(rows, values):
 
 def detection_misfit(rows, values):
     model = detection_probability(selection(rows, np.tile(values, 2)), rows.relative)
-    measured = rows.detections[..., 0] / FITS
+    measured = rows.detections[..., 0] / rows.fits
     # The arcsine makes the binomial errors equal.
-    misfit = np.arcsin(np.sqrt(model + 0.25 / FITS).clip(0, 1)) - np.arcsin(
-        np.sqrt(measured + 0.375 / FITS).clip(0, 1)
+    misfit = np.arcsin(np.sqrt(model + 0.25 / rows.fits).clip(0, 1)) - np.arcsin(
+        np.sqrt(measured + 0.375 / rows.fits).clip(0, 1)
     )
-    return misfit * 2 * np.sqrt(FITS) * 0.8 * importance(rows)[:, None]
+    return misfit * 2 * np.sqrt(rows.fits) * 0.8 * importance(rows)[:, None]
 
 
 def measurement_misfit(rows, values):

@@ -2,7 +2,7 @@
 
     python scripts/calibration/simulate.py FOLDER
 
-It takes about 40 minutes of CPU time, and takes up where it stopped.
+It takes about 30 minutes of CPU time, and takes up where it stopped.
 """
 
 import argparse
@@ -19,8 +19,7 @@ from sensmap.maps.ladder import response_at
 from sensmap.simulation.fitter import Scene, inject_and_fit
 from sensmap.simulation.measure import fit_trend
 
-SCENES = {"single": 2400, "joint": 1200}
-FITS = 2500
+SCENES = {"single": 1800, "joint": 1100}
 RUNGS = 10
 TAIL_PERCENTS = (2.3, 10, 16, 50, 84)
 
@@ -41,8 +40,9 @@ def measure(kind, index):
     scene = Scene.at(field, CENTRE, CENTRE)
     rates = ladder_of_rates(field, scene, np.random.default_rng([3, index]))
     seed = [len(kind), index]
-    fits = inject_and_fit(scene, np.repeat(rates, FITS), seed, threads=1)
-    fitted, delta_c = fits.rate.reshape(-1, FITS), fits.delta_c.reshape(-1, FITS)
+    count = int(np.clip(2500 * (8 / scene.effort) ** 0.55, 350, 2500))
+    fits = inject_and_fit(scene, np.repeat(rates, count), seed, threads=1)
+    fitted, delta_c = fits.rate.reshape(-1, count), fits.delta_c.reshape(-1, count)
 
     # At each rung: the mean ΔC, its error and its slope, the fits used, and their percentiles.
     trends = np.full((len(rates), 4 + len(TAIL_PERCENTS)), np.nan)
@@ -63,7 +63,12 @@ def measure(kind, index):
     logs = np.log(np.fmax(fitted, 1e-30))
     mean = np.sum(detected * logs, axis=-1) / np.fmax(number, 1)
     scatter = np.sqrt(np.sum(detected * (logs - mean[..., None]) ** 2, -1) / np.fmax(number - 1, 1))
-    return {"rates": rates, "trends": trends, "detections": np.stack([number, mean, scatter], -1)}
+    return {
+        "fits": count,
+        "rates": rates,
+        "trends": trends,
+        "detections": np.stack([number, mean, scatter], -1),
+    }
 
 
 def main():

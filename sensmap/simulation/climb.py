@@ -16,7 +16,8 @@ from sensmap.simulation.scene import SEARCH_REACH, Photons, Scene, Taps, taps_at
 # Short steps keep the fit on the hill where it starts. In pixels.
 _FIRST_STEP = 0.5
 _LONGEST_STEP = 1.0
-_SHORTEST_STEP = 2e-3
+# The fit ends when a step promises less than this in ΔC.
+_LEAST_GAIN = 2e-4
 _BEST, _TRIAL = 0, 1
 
 
@@ -51,7 +52,7 @@ def climb(scene: Scene, photons: Photons) -> tuple[float, float, float, float]:
         else:
             radius = length / 3
         step_x, step_y = _step(here, x, y, radius)
-        if step_x * step_x + step_y * step_y < _SHORTEST_STEP**2:
+        if abs(here.x * step_x) + abs(here.y * step_y) < _LEAST_GAIN:
             break
     counts = 0.0
     for image in range(len(photons.filled)):

@@ -79,6 +79,11 @@ class Scene(NamedTuple):
             _BASIS,
         )
 
+    @property
+    def effort(self) -> float:
+        """Roughly the microseconds that one fit takes, for sharing out a simulation's time."""
+        return float(np.sum(3 + 0.085 * np.sum(-np.expm1(-self.background), axis=1)))
+
 
 def covers(image: Image, x: int, y: int) -> bool:
     return x >= 0 and y >= 0 and bool(image.usable((slice(y, y + 1), slice(x, x + 1))).any())
