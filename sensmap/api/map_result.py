@@ -189,6 +189,8 @@ class SensitivityMap:
             (self.n_images if is_joint else None, "N_IMAGES", None, "images that cover the pixel"),
             (self.flags, "FLAGS", None, ", ".join(f"{bit.value} {bit.name}" for bit in Flag)),
         ]
+        frame = frame.copy()
+        frame["SMKIND"] = "MAP"
         return [
             map_hdus.image_hdu(data, name, frame, unit, meaning)
             for data, name, unit, meaning in images

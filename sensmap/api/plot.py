@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 #: For each `SMKIND`, the function that takes the file's `Path` and returns a `Figure`.
 DRAWERS = {
+    "EXAMPLE": "sensmap.plotting.maps:draw_example_file",
     "MAP": "sensmap.plotting.maps:draw_map_file",
 }
 

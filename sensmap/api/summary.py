@@ -19,6 +19,7 @@ _FLAG_WORDS = {
     Flag.LOW_ON_CHIP: "with little of the PSF on chip",
 }
 _PIXELS_AT_A_TIME = 2**18
+_MEDIAN_SAMPLE = 2**21
 _LABEL_WIDTH = 15
 _WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
 
@@ -32,7 +33,7 @@ def summarise(result: "SensitivityMap", *, notes: bool) -> str:
     lines += _limit_lines(result, inside)
     if result.flags is not None:
         lines.append(("Calibration", f"{setup.calibration.name}: {setup.calibration.stated_error}"))
-        lines.append(("Flagged", _flagged(result.flags[inside])))
+        lines.append(("Flagged", _flagged(result.flags, np.count_nonzero(inside))))
     if notes:
         lines += [("Note", note) for note in setup.observation.notes]
     indent = " " * _LABEL_WIDTH
@@ -66,9 +67,8 @@ def _without_background(setup: Setup, inside: NDArray[np.bool_]) -> str:
     images = tuple(i for i in images if i.exposure is not None or i.mask is not None)
     if not images:
         return ""
-    area, step = 0.0, max(1, _PIXELS_AT_A_TIME // inside.shape[1])
-    for start in range(0, inside.shape[0], step):
-        rows = slice(start, start + step)
+    area = 0.0
+    for rows in _bands(inside):
         lost = np.any([image.exposed((rows, slice(None))) for image in images], axis=0)
         lost &= ~inside[rows] if setup.reported is None else setup.reported[rows] & ~inside[rows]
         area += setup.pixel_area(rows)[lost].sum()
@@ -80,7 +80,7 @@ def _limit_lines(result: "SensitivityMap", inside: NDArray[np.bool_]) -> list[tu
     lines = [("Median (best)", "".join(units))]
     for curve in result.counts:
         limits = [
-            _median_and_best(maps[curve][inside]) for maps in (result.counts, result.rate) if maps
+            _median_and_best(maps[curve], inside) for maps in (result.counts, result.rate) if maps
         ]
         if result.rate_per_flux:
             limits.append(limits[-1] / result.rate_per_flux)
@@ -90,11 +90,21 @@ def _limit_lines(result: "SensitivityMap", inside: NDArray[np.bool_]) -> list[tu
     return lines + [(f"At {curve}", result.meaning(curve)) for curve in result.counts]
 
 
-def _median_and_best(limits: NDArray[np.float32]) -> NDArray[np.float64]:
-    return np.array([np.median(limits, overwrite_input=True), limits.min()], float)
+def _median_and_best(limits: NDArray[np.float32], inside: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """A large map's median comes from an even sample, so that the map is not copied."""
+    stride = 1 + np.count_nonzero(inside) // _MEDIAN_SAMPLE
+    sample = np.concatenate(
+        [limits[rows][inside[rows]][::stride].copy() for rows in _bands(inside)]
+    )
+    return np.array([np.median(sample, overwrite_input=True), np.fmin.reduce(limits, None)], float)
 
 
-def _flagged(flags: NDArray[np.uint8]) -> str:
+def _bands(image: NDArray) -> list[slice]:
+    step = max(1, _PIXELS_AT_A_TIME // image.shape[1])
+    return [slice(start, start + step) for start in range(0, image.shape[0], step)]
+
+
+def _flagged(flags: NDArray[np.uint8], pixels: int) -> str:
     shares = {words: np.count_nonzero(flags & bit.value) for bit, words in _FLAG_WORDS.items()}
-    details = ", ".join(f"{n / flags.size:.1%} {words}" for words, n in shares.items() if n)
-    return f"{np.count_nonzero(flags) / flags.size:.1%} of pixels" + (details and f": {details}")
+    details = ", ".join(f"{n / pixels:.1%} {words}" for words, n in shares.items() if n)
+    return f"{np.count_nonzero(flags) / pixels:.1%} of pixels" + (details and f": {details}")

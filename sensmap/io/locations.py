@@ -49,8 +49,8 @@ def _located(option: str, value: Any) -> Any:
         return [_located(option, item) for item in value]
     if isinstance(value, Band):
         return str(value)
-    if isinstance(value, np.generic | np.ndarray) and option not in FILE_OPTIONS:
-        return np.asarray(value).tolist()
+    if isinstance(value, np.generic) or (type(value) is np.ndarray and option not in FILE_OPTIONS):
+        return value.tolist()
     return value if value is None or isinstance(value, int | float) else InMemory()
 
 

@@ -74,6 +74,7 @@ def load_setup(
     if not isinstance(calibration, Calibration):
         calibration = load_calibration(calibration)
     observation = load_observation(background, **observation_options)
+    _check_is_no_result(observation)
     frame = observation.wcs, observation.field.shape
     reported = region_mask(include, exclude, *frame)
     paths = [*observation.paths, *(place.real for place in locations(options))]
@@ -95,9 +96,17 @@ def _numbers(values: Any, option: str) -> list[float]:
     if values is None:
         return []
     try:
-        return [float(value) for value in ([values] if np.isscalar(values) else values)]
+        items: Any = [values] if np.isscalar(values) else values
+        return [float(item) for item in items]
     except (TypeError, ValueError):
         raise SensmapError(f"{option} takes numbers; got {values!r}") from None
+
+
+def _check_is_no_result(observation: Observation) -> None:
+    """A limit map looks enough like a background to give a plausible result."""
+    if observation.header.get("SMKIND") == "MAP":
+        name = observation.inputs[0].background.name
+        raise SensmapError(f"{name}: is an output of sensmap, where a background map belongs")
 
 
 def _check_method(method: str, curves: tuple[Curve, ...], calibration: Any) -> None:

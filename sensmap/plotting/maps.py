@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import open_fits
 from sensmap.io.frames import wcs_from_keywords, wcs_keywords
+from sensmap.io.images import read_image
 from sensmap.io.map_hdus import AREA_MEANINGS, QUANTITIES, area_meaning
 from sensmap.plotting.style import ONE_COLUMN, paper_figure, plain_text
 
@@ -42,6 +43,17 @@ def draw_map_file(path: Path) -> Figure:
         if not any(f"COVERAGE_{quantity}" in hdus for quantity in QUANTITIES):
             raise SensmapError(f"{path}: has no coverage table; it may be truncated")
         return draw_maps(hdus)
+
+
+def draw_example_file(path: Path) -> Figure:
+    """One of the images that `sensmap example` writes."""
+    image = read_image(path)
+    with paper_figure(1.4 * ONE_COLUMN, 1.15 * ONE_COLUMN) as figure:
+        axes = figure.add_subplot(projection=image.wcs)
+        figure.colorbar(axes.imshow(image.data, cmap="magma"), ax=axes)
+        axes.set_title(plain_text(image.header.get("CONTENT", "")))
+        _label_frame(axes, image.wcs)
+    return figure
 
 
 def draw_maps(hdus: fits.HDUList) -> Figure:

@@ -24,6 +24,7 @@ ONE_COLUMN, TWO_COLUMNS = 3.5, 7.2
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "legend.fontsize": 8,
     "legend.frameon": False,
     "lines.linewidth": 1.4,
@@ -41,10 +42,10 @@ _STYLE: dict[Any, Any] = {
 @contextmanager
 def paper_figure(width: float, height: float) -> Iterator["Figure"]:
     """Yield an empty figure, sized in inches. Draw inside the block, where the style holds."""
-    from matplotlib import cycler, rc_context
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    with rc_context({**_STYLE, "axes.prop_cycle": cycler(color=COLOURS)}):
+    with rc_context(_STYLE):
         yield Figure(figsize=(width, height), layout="constrained")
 
 

@@ -51,6 +51,12 @@ def test_the_manifest_lists_the_pipeline_folders(example):
     assert_valid_fits(example / rows[0]["mask"])
 
 
+def test_the_files_can_be_drawn(example):
+    path = next(example.rglob("*DETMSK*"))
+    (image,) = sensmap.plot_file(path).axes[0].images
+    np.testing.assert_array_equal(image.get_array(), fits.getdata(path))
+
+
 def test_existing_files_are_kept_unless_told(capsys, tmp_path):
     (tmp_path / "exp.fits").write_text("mine")
     before = contents(tmp_path)

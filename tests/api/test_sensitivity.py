@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sensmap
+from sensmap.api import summary
 from sensmap.api.map_result import flux_columns, flux_image
 from tests.small_field import assert_valid_fits, write_field
 
@@ -164,17 +165,28 @@ def test_write_keeps_files_and_inputs(tmp_path):
     assert fits.getval(exposure, "SMKIND") == "MAP"
 
 
+def test_a_result_is_not_taken_for_a_background(written):
+    with pytest.raises(sensmap.SensmapError, match="is an output of sensmap"):
+        sensmap.sensitivity_map(written.filename(), instrument="pn")
+
+
+def test_a_sampled_median_is_as_good_as_printed(monkeypatch):
+    monkeypatch.setattr(summary, "_MEDIAN_SAMPLE", 20_000)
+    limits = np.random.default_rng(0).uniform(9, 10, (600, 600)).astype(np.float32)
+    limits[:, :77] = np.nan
+    median, best = summary._median_and_best(limits, np.isfinite(limits))
+    assert (median, best) == (pytest.approx(np.nanmedian(limits), rel=1e-3), np.nanmin(limits))
+
+
 def test_the_summary(pointing, result):
-    summary = " ".join(result.summary().split())
+    text = " ".join(result.summary().split())
     usable = pointing.mask.data == 1
     lost = np.count_nonzero((pointing.exposure.data > 0) & ~usable)
-    assert f"{usable.sum() * PIXEL_DEG2:.4g} deg2; {lost * PIXEL_DEG2:.3g} deg2 more" in summary
-    assert (
-        f"{np.nanmedian(result.flux['C90']):.2e} ({np.nanmin(result.flux['C90']):.2e})" in summary
-    )
-    assert result.setup.calibration.stated_error in summary
-    assert f"{np.mean(result.flags[usable] > 0):.1%} of pixels" in summary
-    assert "90% of sources of this true flux are detected" in summary
+    assert f"{usable.sum() * PIXEL_DEG2:.4g} deg2; {lost * PIXEL_DEG2:.3g} deg2 more" in text
+    assert f"{np.nanmedian(result.flux['C90']):.2e} ({np.nanmin(result.flux['C90']):.2e})" in text
+    assert result.setup.calibration.stated_error in text
+    assert f"{np.mean(result.flags[usable] > 0):.1%} of pixels" in text
+    assert "90% of sources of this true flux are detected" in text
 
 
 @pytest.mark.parametrize("keywords", [{"detml": "six"}, {"detml": None}, {"percentiles": ["a"]}])
