@@ -7,21 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.compiled.jit import kernel
-from sensmap.compiled.lanes import WIDTH, load, load_record, padded, splat, total
+from sensmap.compiled.lanes import WIDTH, load, load_record, splat, store, total
 from sensmap.errors import SensmapError
 from sensmap.maps.limits import PixelArea
-from sensmap.maps.selection import Selection, detection_probability, pass_probability
+from sensmap.maps.selection import Selection, detection_probability, fitted_probit, pass_probability
 from sensmap.maps.sums import SelectionSums
+from sensmap.theory.normal import normal_cdf
 
 # Rows lie at every 0.25% of each curve's area, so that interpolation errs by less than that.
 _QUANTILES = np.linspace(0, 1, 401)
 _QUANTILE_SAMPLE = 30_000
 _ROWS_PER_DECADE = 10
 # Rows are added until interpolating a probability column errs by less than this share of the
-# total area, and by less than 2% of its own value.
+# total area, and by less than 0.5% of its own value.
 _SMOOTH_TOLERANCE = 5e-4
 _PIXELS_AT_ONCE = 2**20
 _TABLE_SHIFT = 12
+_RESPONSE_PER_DECADE = 40
 
 
 def coverage_table(
@@ -130,12 +132,7 @@ def amplitude_range(sums: SelectionSums) -> tuple[float, float]:
 
 def smooth_areas(sums: SelectionSums) -> SmoothAreas:
     """Sum the pass and detection probabilities over the sky, bisecting where they bend."""
-    extra = padded(len(sums.area)) - len(sums.area)
-    vectors = np.pad(sums.parameters, [(0, 0), (0, extra)], "edge").reshape(
-        len(sums.parameters), -1, WIDTH
-    )
-    kinds = np.ascontiguousarray(vectors.transpose(1, 0, 2))
-    weights = np.pad(sums.area, (0, extra)).astype(np.float32)
+    kinds, weights = sums.vectors()
     scale = sums.area.sum() / weights.sum(dtype=float)
 
     def evaluate(amplitudes: NDArray) -> NDArray:
@@ -151,7 +148,7 @@ def smooth_areas(sums: SelectionSums) -> SmoothAreas:
         exact, ends = evaluate(middles), (areas[:, gaps], areas[:, gaps + 1])
         # Halving a gap quarters the error. A sharp step could hide at its very middle.
         error = np.abs(exact - (ends[0] + ends[1]) / 2) / 4
-        allowed = np.clip(0.02 * exact, 1e-6 * sums.area.sum(), _SMOOTH_TOLERANCE * sums.area.sum())
+        allowed = np.clip(0.005 * exact, 1e-6 * sums.area.sum(), _SMOOTH_TOLERANCE * sums.area.sum())
         coarse = ((error > allowed) | (ends[1] - ends[0] > 0.1 * sums.area.sum())).any(axis=0)
         amplitudes = np.insert(amplitudes, gaps + 1, middles)
         areas = np.insert(areas, gaps + 1, exact, axis=1)
@@ -168,7 +165,58 @@ def _sum_probabilities(kinds: NDArray, weights: NDArray, amplitudes: NDArray, ou
         amplitude = splat(amplitudes[row])
         passed = detected = 0.0
         for vector in range(len(kinds)):
-            pixels, area = load_record(kinds, vector, Selection), load(weights, vector * WIDTH)
+            pixels, area = load_record(kinds, vector, Selection), load(weights, vector)
             passed += total(area * pass_probability(pixels, amplitude))
             detected += total(area * detection_probability(pixels, amplitude))
         out[0, row], out[1, row] = passed, detected
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """Area in deg² times P(detected, and fitted within a bin | true amplitude), (true, fitted).
+
+    The true amplitudes lie at the centres of the fitted bins, and a row sums to AREA_TRUE.
+    """
+
+    true: NDArray[np.float64]
+    fitted_edges: NDArray[np.float64]
+    area: NDArray[np.float64]
+
+
+def response_matrix(sums: SelectionSums) -> Response:
+    """The measurement model, summed over the sky."""
+    sums = SelectionSums.of_pixels(sums.parameters, sums.area, coarsen=3)
+    faintest, brightest = amplitude_range(sums)
+    true = log_grid(faintest, brightest, _RESPONSE_PER_DECADE)
+    centres = log_grid(faintest * 100, brightest * 2, _RESPONSE_PER_DECADE)
+    half_bin = 10 ** (0.5 / _RESPONSE_PER_DECADE)
+    edges = np.append(centres / half_bin, centres[-1] * half_bin)
+    area = np.zeros((len(true), len(centres)))
+    work = np.empty((2, len(centres), WIDTH), np.float32)
+    _sum_response(*sums.vectors(), true, edges, work, area)
+    return Response(true, edges, area * sums.area.sum())
+
+
+@kernel
+def _sum_response(
+    kinds: NDArray, weights: NDArray, true: NDArray, edges: NDArray, work: NDArray, out: NDArray
+) -> None:
+    for vector in range(len(kinds)):
+        pixels = load_record(kinds, vector, Selection)
+        for column in range(out.shape[1]):
+            passing = splat(0)
+            for part in range(8):
+                fitted = edges[column] + (edges[column + 1] - edges[column]) * (part + 0.5) / 8
+                passing += pass_probability(pixels, splat(fitted))
+            store(work, (0, column), passing)
+        for row in range(len(true)):
+            amplitude, found = splat(true[row]), splat(1e-35)
+            above = normal_cdf(-fitted_probit(pixels, amplitude, splat(edges[0]))[0])
+            for column in range(out.shape[1]):
+                beyond = normal_cdf(-fitted_probit(pixels, amplitude, splat(edges[column + 1]))[0])
+                within = np.fmax(above - beyond, 0) * load(work, (0, column))
+                store(work, (1, column), within)
+                above, found = beyond, found + within
+            scale = load(weights, vector) * detection_probability(pixels, amplitude) / found
+            for column in range(out.shape[1]):
+                out[row, column] += total(scale * load(work, (1, column)))

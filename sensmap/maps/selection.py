@@ -108,16 +108,22 @@ def fitted_probit(pixel: Selection, true: Lanes, fitted: Lanes) -> tuple[Lanes, 
     return 2 * (relative - median) / (at_median + at_fitted), at_fitted * pixel.limit
 
 
-def fitted_bin_probabilities(pixel: Selection, true: Lanes, edges: Lanes) -> Lanes:
-    """P(detected, and fitted within each bin | true amplitude), with `edges` on the last axis.
+@shared
+def measurement_density(pixel: Selection, true: Lanes, fitted: Lanes) -> Lanes:
+    """p(fitted amplitude, detected | true amplitude), per unit of fitted amplitude.
 
-    The bins must span all that can be detected, since they are scaled to `detection_probability`.
+    Its integral over the fitted amplitude is `detection_probability`.
     """
-    probit, _ = fitted_probit(pixel, true, edges)
-    # Differences of the nearer tail keep their digits.
-    tail = normal_cdf(-abs(probit))
-    within = np.diff(np.where(probit < 0, tail, -tail)) + np.diff(1.0 * (probit >= 0))
-    centres = np.sqrt(edges[..., 1:] * edges[..., :-1])
-    detected = np.fmax(within, 0) * pass_probability(pixel, centres)
-    total = np.fmax(detected.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
-    return detected / total * detection_probability(pixel, true)
+    # The share that passes is the mean, over where the threshold falls, of the share above it.
+    passing = passed = 0 * (true + pixel.limit)
+    for step in range(-9, 10):
+        edge = pixel.limit * np.exp((step + 0.5) * 0.6 / pixel.pass_slope)
+        middle = pixel.limit * np.exp(step * 0.6 / pixel.pass_slope)
+        reached = pass_probability(pixel, edge)
+        passing = passing + (reached - passed) * normal_cdf(-fitted_probit(pixel, true, middle)[0])
+        passed = reached
+    probit, sigma = fitted_probit(pixel, true, fitted)
+    density = np.exp(-0.5 * probit * probit) / (sigma * 2.5066283)
+    return (
+        density * pass_probability(pixel, fitted) * (detection_probability(pixel, true) / passing)
+    )

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.compiled.jit import kernel
+from sensmap.compiled.lanes import WIDTH, padded
 from sensmap.maps.selection import Selection
 
 # Pixels are alike when three parameters agree in their leading float32 bits: to 0.3% in the
@@ -23,13 +24,19 @@ class SelectionSums:
     area: NDArray[np.float64]
 
     @classmethod
-    def of_pixels(cls, parameters: NDArray[np.float32], area: NDArray) -> "SelectionSums":
-        """Sum pixels, given `Selection`'s parameters on the first axis. NaN limits are left out."""
+    def of_pixels(
+        cls, parameters: NDArray[np.float32], area: NDArray, *, coarsen: int = 0
+    ) -> "SelectionSums":
+        """Sum pixels, given `Selection`'s parameters on the first axis. NaN limits are left out.
+
+        Limits that count as alike may differ 2^`coarsen` times more than usual.
+        """
         columns = np.ascontiguousarray(parameters, np.float32).reshape(len(Selection._fields), -1)
         area = np.ascontiguousarray(area, float).reshape(-1)
         slots = np.full(1 << (2 * len(area)).bit_length(), -1, np.int32)
         keys, sums = np.empty(len(area), np.int64), np.empty((len(area), len(columns) + 1))
-        sums = sums[: _sum_alike(columns, columns.view(np.int32), area, slots, keys, sums)]
+        dropped = np.add(_DROPPED_BITS, (coarsen, 0, 0))
+        sums = sums[: _sum_alike(columns, columns.view(np.int32), dropped, area, slots, keys, sums)]
         return cls(
             np.ascontiguousarray((sums[:, 1:] / sums[:, :1]).T, np.float32), sums[:, 0].copy()
         )
@@ -53,10 +60,24 @@ class SelectionSums:
     def selection(self) -> Selection:
         return Selection(*self.parameters)
 
+    def vectors(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """For kernels: the parameters as (vector, parameter, lane), and shares of the area."""
+        extra = padded(len(self.area)) - len(self.area)
+        parameters = np.pad(self.parameters, [(0, 0), (0, extra)], "edge")
+        parameters = parameters.reshape(len(parameters), -1, WIDTH).transpose(1, 0, 2)
+        shares = np.pad(self.area / self.area.sum(), (0, extra)).reshape(-1, WIDTH)
+        return np.ascontiguousarray(parameters), shares.astype(np.float32)
+
 
 @kernel
 def _sum_alike(
-    parameters: NDArray, bits: NDArray, area: NDArray, slots: NDArray, keys: NDArray, sums: NDArray
+    parameters: NDArray,
+    bits: NDArray,
+    dropped: NDArray,
+    area: NDArray,
+    slots: NDArray,
+    keys: NDArray,
+    sums: NDArray,
 ) -> int:
     """Fill `sums` with each kind's area and area-weighted parameters. `slots` is a hash table."""
     kinds = 0
@@ -65,7 +86,7 @@ def _sum_alike(
             continue
         key = 0
         for index in range(len(_KEYS)):
-            key = (key << 17) + (bits[_KEYS[index], pixel] >> _DROPPED_BITS[index])
+            key = (key << 17) + (bits[_KEYS[index], pixel] >> dropped[index])
         slot = ((key * 0x2545F4914F6CDD1D) >> 32) & (len(slots) - 1)
         while slots[slot] >= 0 and keys[slots[slot]] != key:
             slot = (slot + 1) & (len(slots) - 1)
