@@ -8,11 +8,14 @@ from sensmap.version import __version__
 
 # Public names load on first use, so that `--help` imports no heavy library.
 _HOMES = {
+    "LuminosityModel": "population.models",
     "conditional_mean": "theory.moments",
     "conditional_variance": "theory.moments",
     "delta_c_from_detml": "theory.detml",
     "detml_from_delta_c": "theory.detml",
     "dispersion_correction": "theory.corrections",
+    "lognlogs": "api.lognlogs",
+    "luminosity_function": "api.xlf",
     "mean_correction": "theory.corrections",
     "plot_file": "api.plot",
     "reload_setup": "io.provenance",
@@ -20,6 +23,7 @@ _HOMES = {
     "sensitivity_map": "api.sensitivity",
     "synthetic_pointing": "api.example",
     "write_example": "api.example",
+    "sky_coverage": "api.coverage",
 }
 
 __all__ = ["SensmapError", "__version__", *_HOMES]

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 DRAWERS = {
     "EXAMPLE": "sensmap.plotting.maps:draw_example_file",
     "MAP": "sensmap.plotting.maps:draw_map_file",
+    "COVERAGE": "sensmap.plotting.coverage:draw_coverage_file",
+    "LOGNLOGS": "sensmap.plotting.populations:draw_counts_file",
+    "XLF": "sensmap.plotting.populations:draw_luminosity_file",
 }
 
 

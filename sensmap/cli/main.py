@@ -18,6 +18,9 @@ from sensmap.version import __version__
 #: may return an exit status. The module's docstring is its help, and ends with an example.
 COMMANDS = {
     "example": "write a synthetic field and a small survey to try things on",
+    "coverage": "area curve from any limit map",
+    "lognlogs": "source counts from a catalogue and its coverage",
+    "xlf": "luminosity function from a catalogue and its coverage",
     "plot": "draw any file that sensmap wrote",
 }
 

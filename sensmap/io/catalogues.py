@@ -46,6 +46,10 @@ class Catalogue:
         """Whether any of these columns is there."""
         return find_column(self.table, *names) is not None
 
+    @property
+    def has_positions(self) -> bool:
+        return self.has(*_RA) and self.has(*_DEC)
+
     def numbers(self, *names: str) -> NDArray[np.float64]:
         """The first of these columns that is there, as floats, with NaN for an empty cell."""
         values = numbers(self.table, *names, source=self.name)

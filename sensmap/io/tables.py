@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from astropy.io import fits
@@ -18,7 +19,7 @@ from numpy.typing import NDArray
 from sensmap.errors import SensmapError
 from sensmap.io.text_tables import MISSING, name_key, parse_text_table
 
-TableSource = str | PathLike[str] | Table
+TableSource: TypeAlias = str | PathLike[str] | Table
 
 _FORMAT_BY_START = {b"# %ECSV": "ascii.ecsv", b"<?xml": "votable", b"<VOTABLE": "votable"}
 _FORMAT_BY_SUFFIX = {".html": "ascii.html", ".ipac": "ascii.ipac", ".mrt": "ascii.mrt"}
@@ -108,12 +109,13 @@ def numbers(table: Table, *names: str, source: object = "table") -> NDArray[np.f
     if values.dtype.kind in "biuf":
         return np.ma.filled(np.ma.array(values, subok=False).astype(float), np.nan)
     cells = [str(cell).strip() for cell in np.ma.filled(values.astype(str), "")]
-    for row, cell in enumerate(cells, start=1):
-        if cell.lower() not in MISSING and not _is_float(cell):
-            advice = "; write numbers as 1234.5" if re.match(r"[-+]?[.,]?\d", cell) else ""
-            raise SensmapError(
-                f"{source}: column {values.name}, row {row}: {cell!r} is not a number{advice}"
-            )
+    bad = [cell for cell in cells if cell.lower() not in MISSING and not _is_float(cell)]
+    if bad:
+        # One odd cell keeps a column of decimal commas as text, and it is the one to name.
+        cell = next((cell for cell in bad if not _is_float(cell.replace(",", "."))), bad[0])
+        advice = "; write numbers as 1234.5" if re.match(r"[-+]?[.,]?\d", cell) else ""
+        where = f"column {values.name}, row {cells.index(cell) + 1}"
+        raise SensmapError(f"{source}: {where}: {cell!r} is not a number{advice}")
     return np.array([np.nan if cell.lower() in MISSING else float(cell) for cell in cells])
 
 

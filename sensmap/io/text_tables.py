@@ -4,6 +4,8 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from io import StringIO
 from itertools import islice
 
 import numpy as np
@@ -18,9 +20,11 @@ MISSING = frozenset({"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"})
 _SAMPLE_LINES = 200
 _BLANKS = " "
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eEdD][-+−]?\d+)?")
-_NO_CONTENT = re.compile(r"""[\s,;|"]*$|[\s|+:]*[-=]{3}[-=\s|+:]*$|sep=.$""")
+# A lone # in the first cell is the name of a column.
+_COMMENT = re.compile(r'[ \t"]*#(?!"?[,;])')
+_NO_CONTENT = re.compile(r"""[\s,;|"]*$|[\s|+:]*[-=]{3}[-=\s|+:]*$|sep=.$|```""")
 # These two search a column's cells, joined by line breaks. 1,234 alone may be a thousand.
-_LEADING_ZERO = re.compile(r"^0\d+$", re.MULTILINE)
+_LEADING_ZERO = re.compile(r"\n0\d+\n")
 _DECIMAL_COMMA = re.compile(
     r"^(?![-+−]?[1-9]\d{0,2},\d{3}$)[-+−]?\d*,\d+([eE][-+−]?\d+)?$", re.MULTILINE
 )
@@ -45,14 +49,17 @@ def parse_text_table(contents: str, *, expect: Iterable[str], text: Iterable[str
     remarks = {number: _split({number: line}, separator)[number] for number, line in comments}
     start, names = _header(rows, remarks, separator, {name_key(name) for name in expect})
     body = [_fitted(row, len(names), n, separator) for n, row in rows.items() if n >= start]
+    if len(body) > 1 and _is_units(body[0], body[1]):
+        units = [cell.strip("()[] ") for cell in body.pop(0)]
+        names = [f"{n} ({unit})" if unit else n for n, unit in zip(names, units, strict=True)]
     cells = list(zip(*body, strict=True)) or [() for _ in names]
-    columns = _named(names, [[cell.strip() for cell in column] for column in cells])
+    columns = _named(names, [list(map(str.strip, column)) for column in cells])
     decimal_comma = any(_DECIMAL_COMMA.search("\n".join(c[:1000])) for c in columns.values())
     keep = {name_key(name) for name in text}
     return Table(
         {
             name: np.array(column, str)
-            if name_key(name) in keep
+            if name_key(name.partition(" (")[0]) in keep
             else _typed(name, column, decimal_comma)
             for name, column in columns.items()
         },
@@ -62,9 +69,10 @@ def parse_text_table(contents: str, *, expect: Iterable[str], text: Iterable[str
 
 def _lines_and_comments(contents: str) -> tuple[dict[int, str], list[tuple[int, str]]]:
     """Lines by their number, and the comments near the top, any of which may be the header."""
-    lines, comments = {}, []
-    for number, line in enumerate(re.split(r"\r\n?|\n", contents.rstrip("\x1a")), start=1):
-        if line.lstrip(' \t"').startswith("#") and not re.match(r'"?#"?[,;]', line):
+    lines: dict[int, str] = {}
+    comments = []
+    for number, line in enumerate(StringIO(contents.rstrip("\x1a"), None).read().split("\n"), 1):
+        if "#" in line and _COMMENT.match(line):
             if len(lines) < _SAMPLE_LINES:
                 comments.append((number, line.lstrip("# \t")))
         elif not _NO_CONTENT.match(line):
@@ -171,6 +179,16 @@ def _is_data(row: Row, width: int, separator: str) -> bool:
     return _has_number(row) and 2 * _filled(row) > min(width, 3)
 
 
+def _is_units(row: Row, below: Row) -> bool:
+    """Whether `row` holds units: words in brackets, or words above every number of `below`."""
+    words = [cell.strip() for cell in row]
+    if all(not word or word[0] + word[-1] in ("()", "[]") for word in words):
+        return True
+    above = [word for word, cell in zip(words, below, strict=True) if _has_number([cell])]
+    known = re.compile(r"[(\[]?(deg|arc|erg|cgs|c(oun)?ts?\b|rad\b)")
+    return not _has_number(row) and any(map(known.match, above))
+
+
 def _fitted(row: Row, width: int, line: int, separator: str) -> Row:
     """`row` with `width` cells. Where separators mark the cells, empty last ones may be absent."""
     if len(row) == width:
@@ -195,7 +213,11 @@ def _named(names: Row, columns: list[Row]) -> dict[str, Row]:
 def _typed(name: str, cells: Sequence[str], decimal_comma: bool) -> NDArray:
     """Integers or floats if every cell is one, else the text."""
     joined = "\n".join(cells)
-    if _LEADING_ZERO.search(joined) or joined.count("\n") != len(cells) - 1 or not joined.strip():
+    if (
+        _LEADING_ZERO.search(f"\n{joined}\n")
+        or joined.count("\n") != len(cells) - 1
+        or not joined.strip()
+    ):
         return np.array(cells, str)
     plain = joined.translate(_TO_PYTHON)
     spelled = (plain.replace(",", ".") if decimal_comma else plain).split("\n")
@@ -218,6 +240,8 @@ def _parsed(cells: list[str]) -> NDArray | None:
         return None  # long identifiers, which floats would round
     except ValueError:
         pass
+    with suppress(ValueError):
+        return np.array(list(map(float, cells)))
     try:
         return np.array([np.nan if cell.lower() in MISSING else float(cell) for cell in cells])
     except ValueError:

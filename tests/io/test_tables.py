@@ -23,6 +23,7 @@ SPELLINGS = {
     "title as wide as the table": "Three word title\nname flux z\na 1.5e-14 0.5\nb 2e-15 -1.25\n",
     "empty columns": ",name, flux , z,\n,a, 1.5e-14 , 0.5,\n,b, 2e-15, -1.25,\n",
     "units in names": "name,Flux (cgs),z\na,1.5e-14,0.5\nb,2e-15,-1.25\n",
+    "row of units": "name,flux,z\n,erg/s/cm2,\na,1.5e-14,0.5\nb,2e-15,-1.25\n",
     "bars": "| name | flux | z |\n|---|---|---|\n| a | 1.5e-14 | 0.5 |\n| b | 2e-15 | -1.25 |\n",
     "line break in a cell": 'name,flux,z\n"a\nx",1.5e-14,0.5\nb,2e-15,-1.25\n',
 }

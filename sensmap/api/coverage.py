@@ -1,0 +1,219 @@
+"""An area curve from any limit map, ours or another tool's."""
+
+import re
+from dataclasses import dataclass
+from os import PathLike as OsPath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from astropy.io import fits
+from astropy.table import Table
+from numpy.typing import NDArray
+
+from sensmap.errors import SensmapError
+from sensmap.io.area_curves import checked_quantity, curve_among, is_ours, quantity_in
+from sensmap.io.atomic import PathLike, atomic_write, check_output
+from sensmap.io.fitsfiles import open_fits, split_extension
+from sensmap.io.images import ImageSource, SkyImage, read_image
+from sensmap.io.map_hdus import amplitude_unit, area_meaning, area_table, coverage_hdu
+from sensmap.io.results import (
+    read_kind,
+    stamp,
+    stamped_primary,
+    table_format,
+    write_hdulist,
+    write_table,
+)
+from sensmap.plotting.style import check_picture, save_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TEXT_SUFFIXES = (".txt", ".dat")
+_OUR_MAP = re.compile(r"(COUNTS|RATE|FLUX)_(\w+)")
+_BY_UNIT = {"erg": "FLUX", r"/ ?s|s\W*-1": "RATE", r"^(count|ct)s?$": "COUNTS"}
+
+
+@dataclass(frozen=True, eq=False)
+class CoverageResult:
+    """Sky area against amplitude.
+
+    Attributes
+    ----------
+    table
+        `S`, and an `AREA_<curve>` in deg² for each curve. Its meta has the `QUANTITY` of `S`.
+    unit
+        The FITS unit of `S`.
+    """
+
+    table: Table
+    unit: str
+    inputs: tuple[Path, ...] = ()
+
+    @property
+    def area_deg2(self) -> float:
+        return max(float(self.table[name][-1]) for name in self.table.colnames[1:])
+
+    def write(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write FITS, ECSV or CSV; or, to ``.txt`` or ``.dat``, log₁₀ S and the first curve."""
+        form = coverage_format(path)
+        check_output(path, overwrite=overwrite, inputs=self.inputs)
+        if form == "text":
+            with atomic_write(path) as temporary:
+                temporary.write_text(self._two_columns())
+        elif form == "fits":
+            columns = {name: np.asarray(self.table[name]) for name in self.table.colnames}
+            hdu = coverage_hdu(columns, self.table.meta["QUANTITY"], self.unit)
+            write_hdulist(fits.HDUList([stamped_primary("COVERAGE", self.table.meta), hdu]), path)
+        else:
+            write_table(self.table, path, "COVERAGE")
+
+    def plot(self, path: PathLike | None = None, *, overwrite: bool = False) -> "Figure":
+        """Draw the curves, and save the picture if a path is given."""
+        from sensmap.plotting.coverage import draw_coverage
+
+        figure = draw_coverage(self.table)
+        if path is not None:
+            save_figure(figure, check_picture(path, overwrite=overwrite, inputs=self.inputs))
+        return figure
+
+    def _two_columns(self) -> str:
+        name, meta = self.table.colnames[1], self.table.meta
+        log_s, area = np.log10(self.table["S"]), np.asarray(self.table[name])
+        # A reader that interpolates needs rows on either side of every source, and no two alike.
+        rows = {f"{log_s[0] - 3:.8f}": area[0]} | {
+            f"{s:.8f}": a for s, a in zip(log_s, area, strict=True)
+        }
+        rows[f"{log_s[-1] + 5:.8f}"] = area[-1]
+        lines = [
+            "# " + ", ".join(f"{key} = {value}" for key, value in stamp("COVERAGE").items()),
+            f"# {name}: {meta.get('MEANING') or area_meaning(name)}; S in {self.unit}",
+            f"# log_{meta['QUANTITY'].lower()} area_deg2",
+        ]
+        return "\n".join([*lines, *(f"{s} {a:.8g}" for s, a in rows.items()), ""])
+
+
+def coverage_format(path: PathLike) -> str:
+    """``"text"``, ``"fits"``, ``"ecsv"`` or ``"csv"``, by the suffix."""
+    try:
+        return "text" if Path(path).suffix.lower() in _TEXT_SUFFIXES else table_format(path)
+    except SensmapError as error:
+        raise SensmapError(f"{error}; or in .txt or .dat, for two columns") from None
+
+
+def sky_coverage(
+    limit_map: ImageSource,
+    *,
+    include: Any = None,
+    exclude: Any = None,
+    quantity: str | None = None,
+    curve: str | None = None,
+) -> CoverageResult:
+    """The area of the pixels whose limit is at most S, for each S.
+
+    Parameters
+    ----------
+    limit_map
+        An image of limits, in which values that are not positive mean no data. A sensmap file or
+        result gives all its curves, and a survey's folder its table.
+    include, exclude
+        Region files or regions that limit which pixels count. `AREA_PROB` and `AREA_TRUE` cannot
+        be had from limits alone, so they are then left out.
+    quantity
+        ``flux``, ``rate`` or ``counts``: which of a sensmap file's maps to take (by default the
+        most physical), or what another tool's map holds (by default as its unit or size shows).
+    curve
+        Keep only this curve, such as ``P10`` or ``PROB``.
+    """
+    quantity, source = checked_quantity(quantity), limit_map
+    regions = [each for given in (include, exclude) for each in _listed(given)]
+    inputs = [Path(each) for each in regions if isinstance(each, str | OsPath)]
+    source = source.to_hdulist() if hasattr(source, "to_hdulist") else source
+    if isinstance(source, str | OsPath):
+        source = Path(source, "coverage.fits") if Path(source).is_dir() else source
+        inputs.append(split_extension(source)[0])
+
+    def build(
+        found: Table | dict[str, SkyImage], unit: str, meta: dict[str, Any]
+    ) -> CoverageResult:
+        columns = found.columns if isinstance(found, Table) else _areas(found, include, exclude)
+        table = area_table({name: np.array(columns[name], float) for name in columns}, unit)
+        if curve is not None:
+            names = [name.removeprefix("AREA_") for name in table.colnames[1:]]
+            table = table["S", f"AREA_{curve_among(curve, names, 'the map')}"]
+        table.meta = meta
+        return CoverageResult(table, unit, tuple(inputs))
+
+    if isinstance(source, fits.HDUList) and "SMKIND" in source[0].header:
+        return build(*_own_curves(source, quantity, bool(regions), "the map"))
+    if isinstance(source, str | OsPath) and is_ours(Path(source)):
+        read_kind(source)
+        with open_fits(Path(source)) as hdus:
+            own = _own_curves(hdus, quantity, bool(regions), str(source))
+        return build(*own)
+    return build(*_one_curve(read_image(source, role="limit map"), quantity))
+
+
+def _listed(given: Any) -> list[Any]:
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _own_curves(
+    hdus: fits.HDUList, wanted: str | None, has_regions: bool, name: str
+) -> tuple[Table | dict[str, SkyImage], str, dict[str, Any]]:
+    """A sensmap file's table as it stands or, for a region, its maps."""
+    quantity = quantity_in(hdus, wanted, name)
+    table, header = hdus[f"COVERAGE_{quantity}"], hdus[0].header
+    meta = {"QUANTITY": quantity} | ({"DETML": header["DETML"]} if "DETML" in header else {})
+    if not has_regions:
+        return Table(table.data), table.columns["S"].unit, meta
+    maps = [hdu for hdu in hdus if hdu.name.startswith(f"{quantity}_")]
+    if not maps:
+        raise SensmapError(f"{name}: holds no maps for a region to apply to")
+    images = {hdu.name.partition("_")[2]: read_image(hdu, role="limit map") for hdu in maps}
+    return images, table.columns["S"].unit, meta
+
+
+def _one_curve(
+    image: SkyImage, quantity: str | None
+) -> tuple[dict[str, SkyImage], str, dict[str, Any]]:
+    unit = str(image.header.get("BUNIT", ""))
+    if ours := _OUR_MAP.fullmatch(str(image.header.get("EXTNAME", ""))):
+        if quantity not in (None, ours[1]):
+            raise SensmapError(f"{image.name}: holds {ours[1]}, not {quantity}")
+        return {ours[2]: image}, unit or amplitude_unit(ours[1]), {"QUANTITY": ours[1]}
+    named = next((q for sign, q in _BY_UNIT.items() if re.search(sign, unit.lower())), None)
+    quantity = quantity or named or _quantity_by_size(image)
+    meta = {"QUANTITY": quantity, "MEANING": "pixels whose limit is at most S"}
+    return {"MEAN": image}, amplitude_unit(quantity) * _is_plain(unit, named) or unit, meta
+
+
+def _is_plain(unit: str, quantity: str | None) -> bool:
+    """Whether a BUNIT adds nothing to the usual unit, as a scale factor or photons would."""
+    return quantity is None or not re.search(r"^\s*\d|ph", unit)
+
+
+def _quantity_by_size(image: SkyImage) -> str:
+    """Maps seldom name their unit, but fluxes, rates and counts lie many decades apart."""
+    faintest = np.min(image.data, where=image.data > 0, initial=image.data.dtype.type(1))
+    return "FLUX" if faintest < 1e-9 else "RATE" if faintest < 1 else "COUNTS"
+
+
+def _areas(images: dict[str, SkyImage], include: Any, exclude: Any) -> dict[str, NDArray]:
+    from sensmap.io.areas import pixel_areas
+    from sensmap.io.regions import region_mask
+    from sensmap.maps.coverage import coverage_table
+
+    first = next(iter(images.values()))
+    mask = region_mask(include, exclude, first.wcs, first.shape)
+    limits = {
+        name: image.data if mask is None else np.where(mask, image.data, 0)
+        for name, image in images.items()
+    }
+    try:
+        return coverage_table(limits, pixel_areas(first.wcs, first.shape), None)
+    except SensmapError as error:
+        raise SensmapError(
+            f"{first.name}: {error}{'' if mask is None else ' in the region'}"
+        ) from None

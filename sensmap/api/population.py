@@ -1,0 +1,228 @@
+"""What logN-logS and luminosity functions share: their catalogue's cuts, and their result."""
+
+import re
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from os import PathLike as OsPath
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from astropy.table import Table
+from numpy.typing import NDArray
+
+from sensmap.errors import SensmapError
+from sensmap.io.area_curves import PLAIN, Coverage, curve_among
+from sensmap.io.atomic import PathLike, check_output
+from sensmap.io.catalogues import Catalogue
+from sensmap.io.results import write_table
+from sensmap.io.tables import column
+from sensmap.plotting.style import check_picture, save_figure
+from sensmap.population.fitting import Fit, Interval
+from sensmap.population.selection import AreaCurve
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ROWS_NAMED = 10
+_DRAWERS = {"LOGNLOGS": "draw_counts", "XLF": "draw_luminosity_function"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PopulationResult:
+    """A logN-logS or a luminosity function. Printing it gives a summary.
+
+    Attributes
+    ----------
+    table
+        The result, with the settings and the fitted parameters in its ``meta``.
+    parameters
+        Each fitted parameter's value and standard error, by name.
+    left_out
+        The catalogue's rows, counted from 1, that could not be used, by the reason.
+    cautions
+        What the reader must know, `left_out` included. Each was also issued as a warning.
+    samples
+        The parameters' posterior samples, if they were drawn.
+    """
+
+    kind: str
+    table: Table
+    parameters: dict[str, tuple[float, float]]
+    left_out: dict[str, NDArray[np.int64]]
+    cautions: tuple[str, ...]
+    summary: str
+    samples: Table | None = None
+    inputs: tuple[Path, ...] = ()
+
+    def __repr__(self) -> str:
+        return self.summary
+
+    def write(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the table as FITS, ECSV or CSV, by the suffix. CSV cannot hold the meta."""
+        check_output(path, overwrite=overwrite, inputs=self.inputs)
+        write_table(self.table, path, self.kind)
+
+    def plot(self, path: PathLike | None = None, *, overwrite: bool = False) -> "Figure":
+        """Draw the result, and save the picture if a path is given."""
+        figure = resolve_name(f"sensmap.plotting.populations:{_DRAWERS[self.kind]}")(self.table)
+        if path is not None:
+            save_figure(figure, check_picture(path, overwrite=overwrite, inputs=self.inputs))
+        return figure
+
+
+@dataclass
+class Report:
+    """Gathers what a run did, for the summary and the output's meta."""
+
+    meta: dict[str, Any] = field(default_factory=dict)
+    lines: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+    left_out: dict[str, NDArray[np.int64]] = field(default_factory=dict)
+    parameters: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    def leave_out(self, catalogue: Catalogue, bad: NDArray[np.bool_], reason: str) -> None:
+        """Record that sources lie `reason`, such as "where the area is zero"."""
+        if bad.any():
+            rows = catalogue.rows[bad]
+            self.left_out[reason] = np.union1d(self.left_out.get(reason, rows), rows)
+
+    def add_fit(self, fit: Fit, names: Iterable[str]) -> None:
+        """Record a fit's likelihood, and those of its parameters that are worth reading."""
+        self.meta["LOGLIKE"] = fit.log_likelihood
+        everything = fit.parameters
+        self.parameters = {name: everything[name] for name in names}
+        for number, (name, (value, error)) in enumerate(self.parameters.items(), start=1):
+            self.meta |= {f"PAR{number}": name, f"VAL{number}": value, f"ERR{number}": error}
+            limited = " (at the end of its range)" if name in fit.at_bounds else ""
+            self.lines.append(f"  {name:<13}{value:8.3f} ± {error:.3f}{limited}")
+
+    def result(
+        self, kind: str, table: Table, inputs: Iterable[object], samples: Table | None = None
+    ) -> PopulationResult:
+        """The finished result. Issues the cautions as warnings."""
+        cautions = [_left_out_line(rows, reason) for reason, rows in self.left_out.items()]
+        cautions += self.cautions
+        table.meta = self.meta | {"NLEFTOUT": sum(map(len, self.left_out.values()))}
+        table.meta |= {f"NOTE{number}": text for number, text in enumerate(cautions, start=1)}
+        for caution in cautions:
+            warnings.warn(caution, stacklevel=3)
+        paths = tuple(Path(source) for source in inputs if isinstance(source, str | OsPath))
+        summary = "\n".join(self.lines)
+        return PopulationResult(
+            kind, table, self.parameters, self.left_out, tuple(cautions), summary, samples, paths
+        )
+
+
+def _left_out_line(rows: NDArray[np.int64], reason: str) -> str:
+    named = ", ".join(map(str, rows[:_ROWS_NAMED])) + (", ..." if len(rows) > _ROWS_NAMED else "")
+    plural = "s" if len(rows) > 1 else ""
+    return f"{len(rows)} source{plural} left out, {reason}: row{plural} {named}"
+
+
+def interval_columns(name: str, interval: Interval, factor: Any = 1.0) -> dict[str, NDArray]:
+    """The columns `name`, `name`_LO and `name`_HI."""
+    ends = {name: interval.value, f"{name}_LO": interval.low, f"{name}_HI": interval.high}
+    return {key: np.ravel(values * factor) for key, values in ends.items()}
+
+
+def choose_sources(
+    catalogue: Catalogue,
+    coverage: Coverage,
+    report: Report,
+    where: str | Iterable[str],
+    detml_column: str | None,
+) -> Catalogue:
+    """The sources that the user wants and that the coverage describes."""
+    if not len(catalogue):
+        raise SensmapError(f"{catalogue.name}: has no sources")
+    conditions = [where] if isinstance(where, str) else list(where)
+    report.meta |= {"CATALOG": catalogue.name, "COVERAGE": coverage.name, "NROWS": len(catalogue)}
+    report.meta |= {"WHERE": " and ".join(conditions)} if conditions else {}
+    catalogue = catalogue.where(conditions)
+    if coverage.maps is not None and catalogue.has_positions:
+        limits = coverage.limits_at("MEAN", *catalogue.positions())
+        if limits is not None:
+            report.leave_out(catalogue, np.isnan(limits), "where the map has no limit")
+            catalogue = catalogue.subset(~np.isnan(limits))
+    if not len(catalogue):
+        raise SensmapError(f"{catalogue.name}: no source lies on the map in {coverage.name}")
+    detml = catalogue.detml(detml_column)
+    if detml is None or coverage.detml is None:
+        return catalogue
+    return _at_threshold(catalogue, detml, coverage.detml, report)
+
+
+def _at_threshold(
+    catalogue: Catalogue, detml: NDArray[np.float64], threshold: float, report: Report
+) -> Catalogue:
+    below = detml < threshold * (1 - 1e-6)
+    if below.all():
+        raise SensmapError(
+            f"{catalogue.name}: no source reaches the coverage's DET_ML {threshold:g}"
+        )
+    report.leave_out(catalogue, below, f"below the coverage's DET_ML of {threshold:g}")
+    # Sources crowd towards a threshold. The gap to the first is small beside that to the 20th.
+    above = np.log(np.sort(detml[np.isfinite(detml)])[:20] / threshold)
+    if len(above) == 20 and above[0] > max(above[-1] / 2, 0.05):
+        report.cautions.append(
+            f"the catalogue starts at DET_ML {np.nanmin(detml):.3g}, but the coverage is for "
+            f"{threshold:g}: unless --min-flux is well above both limits, the counts are too low"
+        )
+    return catalogue.subset(~below)
+
+
+def quantity_of(catalogue: Catalogue, flux_column: str | None) -> str | None:
+    """The quantity that the flux column's unit or name shows, if any."""
+    if flux_column is None:
+        return None
+    values = column(catalogue.table, flux_column, source=catalogue.name)
+    words = f"{values.name} {values.unit or ''}".lower().replace(" ", "")
+    signs = {"FLUX": ("erg", "cgs", "flux"), "RATE": ("rate", "/s"), "COUNTS": ("cts", "count")}
+    return next((name for name, parts in signs.items() if any(p in words for p in parts)), None)
+
+
+def log_fluxes(
+    catalogue: Catalogue, name: str, *, allow_empty: bool = False
+) -> NDArray[np.float64]:
+    """log₁₀ of a column of fluxes. A column that is negative throughout is that already."""
+    flux = catalogue.numbers(name)
+    empty = np.isnan(flux) & allow_empty
+    is_log = np.all((flux < 0) | np.isnan(flux))
+    valid = np.isfinite(flux) & ((flux > -30) if is_log else (flux > 0))
+    catalogue.require(valid | empty, f"has no positive flux in column {name}; see --where")
+    return flux if is_log else np.log10(flux)
+
+
+def log_min_flux(min_flux: float | None) -> float:
+    if min_flux is not None and not 0 < min_flux < np.inf:
+        raise SensmapError(f"min-flux must be a positive flux; got {min_flux:g}")
+    return -np.inf if min_flux is None else float(np.log10(min_flux))
+
+
+def fitted_flux_curve(coverage: Coverage, wanted: str | None) -> str:
+    """The name of the area curve that goes with measured fluxes."""
+    usual = [name for name in ("PROB", PLAIN, "MEAN", *coverage.curves) if name in coverage.curves]
+    name = usual[0] if wanted is None else curve_among(wanted, coverage.curves, coverage.name)
+    if re.fullmatch(r"TRUE|C\d.*", name):
+        raise SensmapError(
+            f"curve {name} goes by true flux, but a catalogue has fitted fluxes; "
+            "use PROB, MEAN or a percentile curve"
+        )
+    return name
+
+
+def check_same_scale(
+    log_flux: NDArray[np.float64], curve: AreaCurve, catalogue: Catalogue, coverage: Coverage
+) -> None:
+    """Refuse fluxes that cannot be from this survey, as happens when the units differ."""
+    typical = max(curve.log_flux_at(0.5), curve.log_cut)
+    too_faint = np.median(curve.area(log_flux)) < 1e-6 * curve.total
+    if too_faint or log_flux.min() > max(curve.log_flux_at(0.9), typical) + 1.5:
+        raise SensmapError(
+            f"{catalogue.name}: its fluxes are around {10 ** np.median(log_flux):.2g}, but the "
+            f"limits in {coverage.name} are around {10**typical:.2g}; check the units, "
+            "--quantity and --min-flux"
+        )

@@ -1,0 +1,87 @@
+"""The options and the output that `sensmap lognlogs`, `xlf` and `coverage` share."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sensmap.cli.options import add_options, add_output, keywords
+
+if TYPE_CHECKING:
+    from sensmap.api.population import PopulationResult
+
+_SHARED = ("coverage", "flux_column", "quantity", "where", "detml_column", "min_flux", "response")
+
+
+def add_quantity(parser: argparse._ActionsContainer, meaning: str) -> None:
+    parser.add_argument(
+        "--quantity", type=str.lower, choices=("flux", "rate", "counts"), help=meaning
+    )
+
+
+def add_shared_arguments(parser: argparse.ArgumentParser, *, needs_flux: bool) -> None:
+    add = parser.add_argument
+    add("catalogue", metavar="CATALOG", help="a source list: FITS, ECSV, CSV or text")
+    add(
+        "--coverage",
+        metavar="FILE",
+        required=True,
+        help="a sensmap file or survey folder, an ersensmap area table, or two columns: "
+        "flux (or its log) and area in deg2",
+    )
+    add("--flux-column", metavar="NAME", required=needs_flux, help="measured fluxes, or their log")
+    add_quantity(parser, "what that column holds (default: by its name and unit, else flux)")
+    add(
+        "--where",
+        metavar="CONDITION",
+        action="append",
+        help="keep rows by a column: is_agn, 'class!=star', 'EXT<=0'; repeatable",
+    )
+    add("--detml-column", metavar="NAME", help="the likelihood that the coverage's threshold cuts")
+    add("--min-flux", metavar="S", type=float, help="use only sources measured at S or more")
+    add(
+        "--no-response",
+        dest="response",
+        action="store_false",
+        help="take fluxes as exact even if the coverage has a RESPONSE, leaving Eddington bias in",
+    )
+    add_output(parser, "the table: .fits, .ecsv or .csv", required=True)
+    add_options(parser, "plot", "quiet")
+
+
+def fit_and_write(
+    function: Callable[..., "PopulationResult"], args: argparse.Namespace, *own: str
+) -> None:
+    """Call a public function with the shared options and its `own`, and deliver the result."""
+    from sensmap.io.results import table_format
+
+    table_format(args.output)
+    check_outputs(args, [args.catalogue, args.coverage])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # They are printed below, in one line each.
+        result = function(args.catalogue, **keywords(args, *_SHARED, *own))
+    deliver(result, result.summary, args)
+    for caution in result.cautions:
+        print(f"Warning: {caution}", file=sys.stderr)
+
+
+def check_outputs(args: argparse.Namespace, inputs: Sequence[str | Path]) -> None:
+    """Refuse ``-o`` or ``--plot`` before either is written."""
+    from sensmap.io.atomic import check_output
+    from sensmap.plotting.style import check_picture
+
+    check_output(args.output, overwrite=args.overwrite, inputs=inputs)
+    if args.plot:
+        check_picture(args.plot, overwrite=args.overwrite, inputs=inputs)
+
+
+def deliver(result: Any, summary: str, args: argparse.Namespace) -> None:
+    """Write a result and its picture, and say so."""
+    check_outputs(args, result.inputs)
+    if args.plot:
+        result.plot(args.plot, overwrite=args.overwrite)
+    result.write(args.output, overwrite=args.overwrite)
+    if not args.quiet:
+        print(f"{summary}\nWrote {' and '.join(filter(None, [args.output, args.plot]))}")

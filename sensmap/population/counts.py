@@ -1,0 +1,121 @@
+"""Source counts: direct sums of 1/Ω, and unbinned power-law fits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse, special
+
+from sensmap.population.fitting import ONE_SIGMA, Fit, Interval, Model, best_fit
+from sensmap.population.likelihood import Likelihood
+from sensmap.population.mesh import Axis, Floats, cells
+from sensmap.population.selection import AreaCurve, Response
+
+#: A flux of exactly S counts as at or above S, however the logarithms round.
+ROUNDING_DEX = 1e-12
+
+_STEP_DEX = 0.01
+# How far past the brightest source the model runs.
+_BRIGHT_MARGIN_DEX = 4
+_LN10 = np.log(10)
+
+
+def poisson_interval(total: Floats, variance: Floats, empty_weight: Floats) -> Interval:
+    """Garwood's interval for a weighted count, as for the equal weights of the same variance.
+
+    `empty_weight` is what one event would have weighed where there is none.
+    """
+    weight = np.divide(variance, total, out=empty_weight.copy(), where=total > 0)
+    number = np.divide(total, weight, out=np.zeros_like(total), where=total > 0)
+    low = np.where(number > 0, special.gammaincinv(number, ONE_SIGMA[0]) * weight, 0)
+    return Interval(low, total, special.gammaincinv(number + 1, ONE_SIGMA[2]) * weight)
+
+
+def direct_sum(
+    log_flux: Floats, curve: AreaCurve, lows: Floats, highs: Floats
+) -> tuple[NDArray[np.intp], Interval]:
+    """The number of sources in each range of log flux, and their Σ 1/Ω in deg⁻²."""
+    ordered = np.sort(log_flux)
+    first, last = np.searchsorted(ordered + ROUNDING_DEX, [lows, highs])
+    weights = 1 / curve.area(ordered)
+    # Summed from the bright end, so that a huge weight at the faint end spoils nothing else.
+    above = [np.append(np.cumsum(weights[::-1] ** power)[::-1], 0) for power in (1, 2)]
+    total, variance = (sums[first] - sums[last] for sums in above)
+    area = curve.area(np.where(np.isfinite(highs), (lows + highs) / 2, lows))
+    empty_weight = np.divide(1, area, out=np.full_like(area, np.nan), where=area > 0)
+    return last - first, poisson_interval(total, variance, empty_weight)
+
+
+@dataclass(frozen=True, eq=False)
+class CountsFit:
+    """A power law fitted to fluxes. Its density is per deg² and dex, at the nodes of `axis`."""
+
+    fit: Fit
+    axis: Axis
+    log_pivot: float
+
+    def between(self, lows: Floats, highs: Floats) -> Interval:
+        """Sources per deg² in each range of log flux."""
+        steps = Axis(self.axis.knots, binned=True)
+        return self.fit.interval(
+            (steps.shares(lows, highs) * steps.widths) @ self.axis.matrix(steps.points)
+        )
+
+
+def fit_counts(
+    log_flux: Floats, selection: AreaCurve | Response, *, broken: bool, log_faint_bound: float
+) -> CountsFit:
+    """Fit dN/dS ∝ S^−slope, with a break if asked, from `log_faint_bound` up.
+
+    With an area curve, the law is that of the fluxes as measured. With a response it is that of
+    the true fluxes, and the number of noise-only detections is fitted beside it.
+    """
+    faint, bright = np.floor(log_faint_bound), np.ceil(log_flux.max()) + _BRIGHT_MARGIN_DEX
+    axis = Axis(cells(faint, bright, _STEP_DEX).knots)
+    if isinstance(selection, Response):
+        likelihood = _folded(log_flux, selection, axis, cells(log_faint_bound, bright, _STEP_DEX))
+    else:
+        steps = cells(log_faint_bound, bright, _STEP_DEX / 10)
+        exposure = (selection.area(steps.points) * steps.widths) @ axis.matrix(steps.points)
+        likelihood = Likelihood(axis.matrix(log_flux), exposure)
+    log_pivot = round(float(np.median(log_flux)), 1)
+    model = _power_law(axis.points - log_pivot, log_flux, log_pivot, likelihood, broken)
+    return CountsFit(best_fit(model, likelihood), axis, log_pivot)
+
+
+def _folded(log_flux: Floats, response: Response, axis: Axis, true: Axis) -> Likelihood:
+    sampled = response.sampled(true)
+    per_bin = (sampled.areas.T * true.widths) @ axis.matrix(true.points)
+    bins, repeats = np.unique(sampled.bins(log_flux), return_counts=True)
+    noise = None if sampled.noise is None else sampled.noise[bins]
+    weights = sparse.csr_array(per_bin[bins])
+    return Likelihood(weights, per_bin.sum(axis=0), noise, repeats.astype(float))
+
+
+def _power_law(
+    offsets: Floats, log_flux: Floats, log_pivot: float, likelihood: Likelihood, broken: bool
+) -> Model:
+    """`log_norm` is log₁₀ of the sources per deg² and dex at the pivot."""
+
+    def single(parameters: Floats) -> Floats:
+        log_norm, slope = parameters
+        return np.exp(_LN10 * (log_norm + (1 - slope) * offsets))
+
+    def double(parameters: Floats) -> Floats:
+        log_norm, faint, bright, log_break = parameters
+        knee = log_break - log_pivot
+        past_knee = np.maximum(offsets - knee, 0) - max(-knee, 0)
+        return np.exp(_LN10 * (log_norm + (1 - faint) * offsets + (faint - bright) * past_knee))
+
+    # Slopes up to 1 would put infinitely many sources at the bright end.
+    slopes: dict[str, tuple[float, float]] = {"slope": (1.1, 6.0)}
+    density, starts = single, np.array([[0, 2.0]])
+    if broken:
+        # A break needs a few sources on either side.
+        low, high = np.sort(log_flux)[[2, -3]]
+        slopes = {"slope_faint": (-1.0, 4.0), "slope_bright": (1.1, 6.0)}
+        slopes["log_break"] = (float(low), max(float(high), low + _STEP_DEX))
+        breaks = np.clip(np.quantile(log_flux, [0.15, 0.4, 0.65, 0.85, 0.95]), low, high)
+        density, starts = double, np.array([[0, 1.6, 2.5, knee] for knee in breaks])
+    starts[:, 0] = [np.log10(len(log_flux) / (likelihood.exposure @ density(s))) for s in starts]
+    return Model({"log_norm": (starts[0, 0] - 5, starts[0, 0] + 5)} | slopes, density, starts)

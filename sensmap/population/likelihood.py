@@ -1,0 +1,61 @@
+"""The likelihood of a Poisson process whose events are known only as clouds of samples.
+
+    ln L = Σᵢ ln Σⱼ wᵢⱼ Φ(Pᵢⱼ) − ∫ A(P) Φ(P) dP        (Loredo 2004; Buchner et al. 2015)
+
+logN-logS and luminosity functions differ only in what P is.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from sensmap.population.mesh import Floats
+
+# Keeps the logarithm finite where a trial model gives a source no chance at all.
+_FLOOR = 1e-200
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """A catalogue and its survey, both as weights on the nodes of a mesh.
+
+    Attributes
+    ----------
+    weights
+        The wᵢⱼ: a row for each source, a column for each node.
+    exposure
+        A(P) dP at each node, so that ``exposure @ density`` is the number of sources expected.
+    noise
+        Each source's term if one noise-only detection is expected in the survey. None where
+        nothing is known of such detections.
+    repeats
+        How many sources each row stands for.
+    """
+
+    weights: sparse.csr_array
+    exposure: Floats
+    noise: Floats | None = None
+    repeats: Floats | float = 1.0
+
+    @property
+    def n_sources(self) -> float:
+        return float(np.sum(np.broadcast_to(self.repeats, self.weights.shape[0])))
+
+    def terms(self, density: Floats, n_noise: float = 0.0) -> Floats:
+        """Each source's Σⱼ wᵢⱼ Φ(Pᵢⱼ), with its chance of being noise."""
+        terms = self.weights @ density
+        if self.noise is not None:
+            terms += n_noise * self.noise
+        return np.maximum(terms, _FLOOR, out=terms)
+
+    def __call__(self, density: Floats, n_noise: float = 0.0) -> float:
+        """ln L for a density at the nodes and an expected number of noise-only detections."""
+        observed = np.sum(self.repeats * np.log(self.terms(density, n_noise)))
+        return float(observed - np.einsum("i,i", self.exposure, density) - n_noise)
+
+    def gradient(self, density: Floats, n_noise: float = 0.0) -> tuple[Floats, float]:
+        """The derivatives of ln L in ln Φ at each node, and in the number of noise detections."""
+        inverse = self.repeats / self.terms(density, n_noise)
+        in_noise = 0.0 if self.noise is None else float(self.noise @ inverse) - 1
+        return density * (inverse @ self.weights - self.exposure), in_noise

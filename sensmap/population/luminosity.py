@@ -1,0 +1,192 @@
+"""A luminosity function's likelihood, and what is read off its fit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sensmap.errors import SensmapError
+from sensmap.population.clouds import Cloud, CloudMaker, Fate
+from sensmap.population.counts import poisson_interval
+from sensmap.population.fitting import Fit, Interval
+from sensmap.population.likelihood import Likelihood
+from sensmap.population.mesh import Axis, Floats, Mesh, cells
+
+# Linear interpolation over these steps is off by under 1% where Φ ∝ L^−2.5 (1 + z)^5.
+_LUMINOSITY_STEP, _REDSHIFT_STEP = 0.05, 0.012
+# The weight where A ≈ 0 that one cloud may have, and all on average. The likelihood of a source
+# at the threshold has a tail down to zero flux, but a slight one.
+_UNSEEN_IN_ONE, _UNSEEN_IN_ALL = 0.1, 0.005
+
+Range = tuple[float, float]
+EVERYTHING: Range = (-np.inf, np.inf)
+
+
+class Region(NamedTuple):
+    """Ranges of log L, redshift and log N_H."""
+
+    log_l: Range = EVERYTHING
+    redshift: Range = EVERYTHING
+    log_nh: Range = EVERYTHING
+
+
+class Binned(NamedTuple):
+    """Sources seen and expected in bins of shape (log L, z), and their ratio."""
+
+    seen: Floats
+    expected: Floats
+    ratio: Interval
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A catalogue and its survey on a mesh.
+
+    Attributes
+    ----------
+    steps
+        Fine cells in log L, z and log N_H, for integrals.
+    reach
+        A dV dlogL dlogN_H in those cells of log L and z, and in the mesh's bins of N_H.
+    fates
+        What became of each source. The likelihood has a row for each that is fitted.
+    """
+
+    maker: CloudMaker
+    mesh: Mesh
+    steps: tuple[Axis, Axis, Axis]
+    reach: Floats
+    likelihood: Likelihood
+    fates: NDArray[np.object_]
+
+    def phi(
+        self, fit: Fit, log_l: Floats, redshift: Floats, log_nh: Range = EVERYTHING
+    ) -> Interval:
+        """Φ in Mpc⁻³ dex⁻¹ over a range of N_H, at every pair of log L and z, with log L first."""
+        luminosities, redshifts, columns = self.mesh.axes
+        across = columns.shares(*log_nh) * columns.widths
+        return fit.interval(_kron(luminosities.matrix(log_l), redshifts.matrix(redshift), across))
+
+    def sky_density(self, fit: Fit, region: Region) -> Interval:
+        """The model's sources per deg² in a region, detectable or not."""
+        volume = self.maker.universe.volume(self.steps[1].points)
+        sums = [
+            (step.shares(*ends) * step.widths * factor) @ axis.matrix(step.points)
+            for step, ends, factor, axis in zip(
+                self.steps, region, (1, volume, 1), self.mesh.axes, strict=True
+            )
+        ]
+        return fit.interval(_kron(*sums))
+
+    def members(self, fit: Fit, region: Region) -> tuple[float, float]:
+        """How many of the catalogue's sources lie in a region, and the standard error of that."""
+        mean = variance = 0.0
+        slopes = np.zeros_like(self.likelihood.exposure)
+        for source, places, by_node in self._memberships(fit):
+            ranges = zip(places, region, strict=True)
+            inside = np.all([(low < x) & (x <= high) for x, (low, high) in ranges], axis=0)
+            chance = np.bincount(source, by_node.sum(axis=1) * inside).clip(0, 1)
+            mean, variance = mean + chance.sum(), variance + chance @ (1 - chance)
+            slopes += (inside - chance[source]) @ by_node
+        # The population itself is uncertain, and sways all the ambiguous sources together.
+        return float(mean), float(np.sqrt(variance + fit.variance(slopes[None])[0]))
+
+    def binned(self, fit: Fit, log_l_edges: Floats, redshift_edges: Floats) -> Binned:
+        """Φ times the ratio gives binned points (Miyaji, Hasinger & Schmidt 2001)."""
+        edges = (log_l_edges, redshift_edges)
+        seen = np.zeros([len(each) - 1 for each in edges])
+        for _, places, by_node in self._memberships(fit):
+            seen += np.histogram2d(places[0], places[1], edges, weights=by_node.sum(axis=1))[0]
+        to_l, to_z = _to_steps(self.mesh, self.steps)
+        density = fit.density.reshape(self.mesh.shape)
+        fine = np.einsum("la,abn,zb,lzn->lz", to_l, density, to_z, self.reach, optimize=True)
+        in_l, in_z = (s.shares(e[:-1], e[1:]) for s, e in zip(self.steps, edges, strict=False))
+        expected = in_l @ fine @ in_z.T
+        weight = np.divide(1, expected, out=np.full_like(seen, np.nan), where=expected > 1e-6)
+        return Binned(seen, expected, poisson_interval(seen * weight, seen * weight**2, weight))
+
+    def _memberships(self, fit: Fit) -> Iterator[tuple[NDArray[np.intp], list[Floats], Any]]:
+        """Samples, with the chance that each is its source's true place, split by node."""
+        density, done = fit.density, 0
+        terms = self.likelihood.terms(density, fit.n_noise)
+        for batch in self.maker.batches():
+            if fitted := [cloud for cloud in batch if cloud.fate is Fate.FITTED]:
+                source, places, weight = _joined(fitted)
+                by_node = self.mesh.interpolation(*places)
+                share = np.repeat(weight / terms[done + source], np.diff(by_node.indptr))
+                by_node.data *= share * density[by_node.indices]
+                yield source, places, by_node
+                done += len(fitted)
+
+
+def build_sample(maker: CloudMaker, nh_axis: Axis, names: list[str]) -> Sample:
+    """Put the clouds and the survey's reach on a mesh. `names` are the sources', for messages."""
+    domain = maker.domain
+    nearest, farthest = np.log10(np.add(domain.redshift, 1))
+    log_z = cells(nearest, farthest, _REDSHIFT_STEP).knots
+    redshifts = np.concatenate([domain.redshift[:1], 10 ** log_z[1:-1] - 1, domain.redshift[1:]])
+    columns = nh_axis if domain.has_nh else domain.nh_cells
+    mesh = Mesh((Axis(cells(*domain.log_l, _LUMINOSITY_STEP).knots), Axis(redshifts), columns))
+
+    blocks, outcomes = [], []
+    for batch in maker.batches():
+        outcomes += [(cloud.fate, cloud.unseen, cloud.noise) for cloud in batch]
+        if fitted := [cloud for cloud in batch if cloud.fate is Fate.FITTED]:
+            source, places, weight = _joined(fitted)
+            by_source = sparse.csr_array((weight, (source, np.arange(len(weight)))))
+            blocks.append(by_source @ mesh.interpolation(*places))
+    fates, unseen, noise = (np.array(values) for values in zip(*outcomes, strict=True))
+    _check_bounded(unseen, names)
+    if not blocks:
+        raise SensmapError(f"no source can be fitted; the first lies {fates[0].value}")
+
+    steps = (cells(*domain.log_l, 0.01), domain.redshift_cells(600), domain.nh_cells)
+    reach = _reach(maker, steps, columns)
+    to_l, to_z = _to_steps(mesh, steps)
+    exposure = np.einsum("la,lzn,zb->abn", to_l, reach, to_z, optimize=True).ravel()
+    weights = sparse.vstack(blocks, format="csr")
+    weights.sort_indices()
+    # Short indices make the product with the density, the hot loop, a third faster.
+    weights.indices, weights.indptr = np.int32(weights.indices), np.int32(weights.indptr)
+    noise = noise[fates == Fate.FITTED]
+    likelihood = Likelihood(weights, exposure, noise if noise.any() else None)
+    return Sample(maker, mesh, steps, reach, likelihood, fates)
+
+
+def _check_bounded(unseen: Floats, names: list[str]) -> None:
+    if unseen.max() > _UNSEEN_IN_ONE or unseen.mean() > _UNSEEN_IN_ALL:
+        worst = int(np.argmax(unseen))
+        raise SensmapError(
+            f"clouds have weight where the area is about zero ({unseen[worst]:.0%} for "
+            f"{names[worst]}), which leaves the likelihood unbounded; spectral fits forget that "
+            "a source was detected, so choose --likelihood times-area to multiply each by the area"
+        )
+
+
+def _reach(maker: CloudMaker, steps: tuple[Axis, Axis, Axis], columns: Axis) -> Floats:
+    log_l, redshift, log_nh = steps
+    reach = np.zeros((len(log_l.points), len(redshift.points), len(columns.points)))
+    for value, width in zip(log_nh.points, log_nh.widths, strict=True):
+        dimming = maker.universe.dimming(redshift.points, np.full_like(redshift.points, value))
+        area = maker.selection.area(log_l.points[:, None] - dimming)
+        reach[:, :, columns.locate(value)[0].item()] += area * width
+    volume = maker.universe.volume(redshift.points) * redshift.widths
+    return reach * np.outer(log_l.widths, volume)[:, :, None]
+
+
+def _to_steps(mesh: Mesh, steps: tuple[Axis, ...]) -> list[Floats]:
+    return [mesh.axes[n].matrix(steps[n].points).toarray() for n in (0, 1)]
+
+
+def _joined(clouds: list[Cloud]) -> tuple[NDArray[np.intp], list[Floats], Floats]:
+    source = np.repeat(np.arange(len(clouds)), [len(cloud.weight) for cloud in clouds])
+    *places, weight = (np.concatenate([cloud[n] for cloud in clouds]) for n in range(4))
+    return source, places, weight
+
+
+def _kron(*factors: Any) -> sparse.csr_array:
+    return sparse.csr_array(reduce(sparse.kron, map(sparse.csr_array, factors)))
