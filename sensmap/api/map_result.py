@@ -17,6 +17,7 @@ from sensmap.io.atomic import PathLike, check_output
 from sensmap.io.provenance import provenance_cards
 from sensmap.io.results import stamped_primary, write_hdulist
 from sensmap.io.setup import BOX, Setup
+from sensmap.maps.coverage import Response, response_matrix
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.flags import Flag
 from sensmap.maps.sums import SelectionSums
@@ -24,8 +25,6 @@ from sensmap.plotting.style import check_picture, save_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from sensmap.maps.coverage import Response
 
 Maps = dict[str, NDArray[np.float32]]
 Columns = dict[str, NDArray[np.float64]]
@@ -106,10 +105,8 @@ class SensitivityMap:
         }
 
     @cached_property
-    def response(self) -> "Response | None":
+    def response(self) -> Response | None:
         """Area by true and fitted amplitude, in the last of `units`. None for the box method."""
-        from sensmap.maps.coverage import response_matrix
-
         if not self.sums:
             return None
         sums = self.sums["RATE" if self.rate else "COUNTS"]

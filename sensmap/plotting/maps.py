@@ -94,7 +94,8 @@ def draw_area_curves(
     floor = areas[:, :1] + 0.005 * total
     rising = np.flatnonzero((areas > floor).any(axis=0) & (areas < 0.99 * total).any(axis=0))
     low, high = amplitude[rising[[0, -1]]] if rising.size else amplitude[[0, -1]]
-    axes.set(xscale="log", xlim=(low / 1.3, high * 1.3), ylim=(0, 1.04 * total))
+    margin = max(1.3, np.sqrt(5 * low / high))  # Wide enough for two labelled ticks.
+    axes.set(xscale="log", xlim=(low / margin, high * margin), ylim=(0, 1.04 * total))
     axes.set(xlabel=amplitude_label(unit), ylabel="Sky area (deg$^2$)")
     if high < 30 * low:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 8 * low else (1, 3)))
