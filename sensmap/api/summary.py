@@ -33,7 +33,7 @@ def summarise(result: "SensitivityMap", *, notes: bool) -> str:
     lines += _limit_lines(result, inside)
     if result.flags is not None:
         lines.append(("Calibration", f"{setup.calibration.name}: {setup.calibration.stated_error}"))
-        lines.append(("Flagged", _flagged(result.flags, np.count_nonzero(inside))))
+        lines.append(("Flagged", _flagged(result.flags, int(np.count_nonzero(inside)))))
     if notes:
         lines += [("Note", note) for note in setup.observation.notes]
     indent = " " * _LABEL_WIDTH
@@ -105,6 +105,9 @@ def _bands(image: NDArray) -> list[slice]:
 
 
 def _flagged(flags: NDArray[np.uint8], pixels: int) -> str:
-    shares = {words: np.count_nonzero(flags & bit.value) for bit, words in _FLAG_WORDS.items()}
+    shares = {
+        words: sum(np.count_nonzero(flags[rows] & bit.value) for rows in _bands(flags))
+        for bit, words in _FLAG_WORDS.items()
+    }
     details = ", ".join(f"{n / pixels:.1%} {words}" for words, n in shares.items() if n)
     return f"{np.count_nonzero(flags) / pixels:.1%} of pixels" + (details and f": {details}")
