@@ -74,9 +74,7 @@ def likelihoods() -> None:
         f"likelihood, {SOURCES} × {SAMPLES}: {1e3 * fast:.3f} ms, plain numpy {1e3 * slow:.2f} ms"
     )
     print(f"  {slow / fast:.1f} times faster")
-    print(
-        f"  the two differ by {np.std(gaps[0] - gaps[1]):.2f} rms, ln L by {np.std(gaps[1]):.1f}"
-    )
+    print(f"  the two differ by {np.std(gaps[0] - gaps[1]):.2f} rms, ln L by {np.std(gaps[1]):.1f}")
 
 
 def timed(label: str, work: Callable[[], object]) -> object:

@@ -186,12 +186,9 @@ def _one_curve(
     named = next((q for sign, q in _BY_UNIT.items() if re.search(sign, unit.lower())), None)
     quantity = quantity or named or _quantity_by_size(image)
     meta = {"QUANTITY": quantity, "MEANING": "pixels whose limit is at most S"}
-    return {"MEAN": image}, amplitude_unit(quantity) * _is_plain(unit, named) or unit, meta
-
-
-def _is_plain(unit: str, quantity: str | None) -> bool:
-    """Whether a BUNIT adds nothing to the usual unit, as a scale factor or photons would."""
-    return quantity is None or not re.search(r"^\s*\d|ph", unit)
+    # Only a scale factor or photons set a BUNIT apart from the usual unit.
+    is_special = named is not None and re.search(r"^\s*\d|ph", unit)
+    return {"MEAN": image}, unit if is_special else amplitude_unit(quantity), meta
 
 
 def _quantity_by_size(image: SkyImage) -> str:

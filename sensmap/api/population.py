@@ -215,7 +215,7 @@ def fitted_flux_curve(coverage: Coverage, wanted: str | None) -> str:
 
 
 def check_same_scale(
-    log_flux: NDArray[np.float64], curve: AreaCurve, catalogue: Catalogue, coverage: Coverage
+    log_flux: NDArray[np.floating], curve: AreaCurve, catalogue: Catalogue, coverage: Coverage
 ) -> None:
     """Refuse fluxes that cannot be from this survey, as happens when the units differ."""
     typical = max(curve.log_flux_at(0.5), curve.log_cut)

@@ -145,5 +145,5 @@ def choose_selection(
     report.meta["CURVE"] = report.meta["SELECTN"] = PLAIN if name == PLAIN else f"AREA_{name}"
     if not sources.samples and np.isfinite(sources.log_flux).any():
         # As for source counts, the foot of the curve is trusted only down to the faintest source.
-        log_cut = np.nanmin(sources.log_flux)
+        log_cut = float(np.nanmin(sources.log_flux))
     return coverage.curves[name].above(log_cut)

@@ -163,15 +163,28 @@ class Fit:
             return Interval(*np.quantile([sums @ each for each in densities], ONE_SIGMA, axis=0))
         value = sums @ self.density
         slopes = _scale_rows(sums @ sparse.diags_array(self.density), 1 / np.maximum(value, _TINY))
-        factor = np.exp(np.sqrt(np.minimum(self.variance(slopes), 50**2)))
-        return Interval(value / factor, value, value * factor)
+        down, up = np.clip(self.excursions(slopes), -50, 50)
+        return Interval(value * np.exp(down), value, value * np.exp(up))
 
-    def variance(self, slopes: Any) -> Floats:
-        """The variance of quantities with these derivatives in ln(density), a row for each."""
+    def excursions(self, slopes: Any) -> tuple[Floats, Floats]:
+        """How far quantities go down and up while ln L, as a parabola, stays within ½ of its top.
+
+        `slopes` has each one's derivatives in ln(density) as a row.
+        """
         own = self.problem.split(self.best)[0]
         in_parameters = _dense(slopes @ self.problem.linearised(own)[1])
-        covariance = self.covariance[: len(own), : len(own)]
-        return np.maximum(np.sum(in_parameters @ covariance * in_parameters, axis=1), 0)
+        shared = in_parameters @ self.covariance[: len(own)]
+        variance = np.sum(shared[:, : len(own)] * in_parameters, axis=1)
+        if len(own) == len(self.best):
+            return -np.sqrt(np.abs(variance)), np.sqrt(np.abs(variance))
+        # Noise trades against faint sources, but only until there is none of it.
+        error, pull = np.sqrt(self.covariance[-1, -1]), max(self.problem.cost(self.best)[1][-1], 0)
+        most = np.hypot(pull * error, 1) - pull * error
+        moves = np.linspace(max(-self.n_noise / error, -1), most, 101)[:, None]
+        room = np.maximum(1 - moves**2 - 2 * pull * error * np.maximum(moves, 0), 0)
+        along = shared[:, -1] / error
+        across = np.sqrt(room * np.maximum(variance - along**2, 0))
+        return np.min(moves * along - across, axis=0), np.max(moves * along + across, axis=0)
 
 
 def best_fit(model: Model, likelihood: Likelihood) -> Fit:

@@ -73,11 +73,11 @@ class Sample:
 
     def sky_density(self, fit: Fit, region: Region) -> Interval:
         """The model's sources per deg² in a region, detectable or not."""
-        volume = self.maker.universe.volume(self.steps[1].points)
+        factors = (np.ones(1), self.maker.universe.volume(self.steps[1].points), np.ones(1))
         sums = [
             (step.shares(*ends) * step.widths * factor) @ axis.matrix(step.points)
             for step, ends, factor, axis in zip(
-                self.steps, region, (1, volume, 1), self.mesh.axes, strict=True
+                self.steps, region, factors, self.mesh.axes, strict=True
             )
         ]
         return fit.interval(_kron(*sums))
@@ -93,7 +93,8 @@ class Sample:
             mean, variance = mean + chance.sum(), variance + chance @ (1 - chance)
             slopes += (inside - chance[source]) @ by_node
         # The population itself is uncertain, and sways all the ambiguous sources together.
-        return float(mean), float(np.sqrt(variance + fit.variance(slopes[None])[0]))
+        sway = np.ptp(fit.excursions(slopes[None])) / 2
+        return float(mean), float(np.sqrt(variance + sway**2))
 
     def binned(self, fit: Fit, log_l_edges: Floats, redshift_edges: Floats) -> Binned:
         """Φ times the ratio gives binned points (Miyaji, Hasinger & Schmidt 2001)."""

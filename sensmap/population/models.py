@@ -24,7 +24,7 @@ _LN10 = np.log(10)
 _FRACTIONS = {"obscured": (0.0, 1.0), "thick": (0.0, 1.0)}
 _TRIAL_STARTS, _STARTS = 300, 4
 # The grid's prior, in dex: bends along L and z, their twist, steps in N_H, and how those vary.
-_BEND, _TWIST, _NH_STEP, _NH_TWIST = 0.3, 0.15, 0.5, 0.15
+_BEND, _TWIST, _NH_STEP, _NH_TWIST = 0.6, 0.3, 0.7, 0.2
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from sensmap.population.mesh import Axis, Floats, Mesh
 NH_RANGE = (20.0, 26.0)
 MAX_REDSHIFT = 20.0
 
-_LOG_Z = np.linspace(-6, np.log10(MAX_REDSHIFT), 2000)
+_LOG_Z = np.linspace(-6, np.log10(MAX_REDSHIFT), 500)
 
 
 @dataclass(frozen=True, eq=False)

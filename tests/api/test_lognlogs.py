@@ -1,0 +1,169 @@
+import numpy as np
+import pytest
+from astropy.table import Table
+
+from scripts.population_mocks import true_counts
+from sensmap import SensmapError, lognlogs
+from sensmap.cli.main import main
+from tests.population import gaussian_survey
+
+AREA = 40
+# The flux at a fifth of the area.
+FAINT = 10**-14.5
+
+
+@pytest.fixture(scope="module")
+def sources():
+    return gaussian_survey.catalogue(1, AREA)
+
+
+@pytest.fixture(scope="module")
+def coverage():
+    return gaussian_survey.coverage(AREA)
+
+
+def counts(sources, coverage, **options):
+    return lognlogs(sources, coverage=coverage, **{"flux_column": "flux"} | options)
+
+
+def at(result, flux):
+    return result.table[np.argmin(np.abs(np.log(result.table["S"] / flux)))]
+
+
+def test_the_default_fit_removes_the_eddington_bias_that_the_sum_has(sources, coverage):
+    result = counts(sources, coverage)
+    assert result.table.meta["SELECTN"] == "RESPONSE"
+    assert at(result, FAINT)["FIT_N_CUM"] / true_counts(FAINT) == pytest.approx(1, abs=0.03)
+    assert at(result, FAINT)["N_CUM"] / true_counts(FAINT) > 1.08
+    for name, truth in {"slope_faint": 1.6, "slope_bright": 2.5, "log_break": -14}.items():
+        value, error = result.parameters[name]
+        assert value == pytest.approx(truth, abs=3 * error)
+    measured = at(counts(sources, coverage, response=False), FAINT)
+    assert measured["FIT_N_CUM"] == pytest.approx(measured["N_CUM"], rel=0.03)
+
+
+def test_intervals_cover_as_they_should():
+    coverage, pulls = gaussian_survey.coverage(3), []
+    for seed in range(25):
+        result = counts(gaussian_survey.catalogue(seed, 3), coverage, model="broken")
+        for flux in (FAINT, 10**-13.5):
+            row = at(result, flux)
+            pulls.append(row["FIT_N_CUM_LO"] < true_counts(flux) < row["FIT_N_CUM_HI"])
+    assert 0.52 <= np.mean(pulls) <= 0.84
+
+
+def test_noise_is_a_term_of_its_own(coverage):
+    noisy = counts(gaussian_survey.catalogue(2, AREA, trials=100_000), coverage)
+    value, error = noisy.parameters["n_noise"]
+    assert value > 0.00135 * AREA * 100_000 - 2 * error > 0
+    assert at(noisy, FAINT)["FIT_N_CUM"] / true_counts(FAINT) == pytest.approx(1, abs=0.04)
+
+
+@pytest.mark.parametrize("model", ["broken", "single"])
+def test_the_faint_bound_does_not_move_the_result(sources, coverage, model):
+    default = counts(sources, coverage, model=model)
+    for factor in (0.1, 10):
+        bound = factor * default.table.meta["FAINT"]
+        moved = counts(sources, coverage, model=model, faint_bound=bound).table
+        assert moved.meta["FAINT"] == pytest.approx(bound, rel=1e-9, abs=0)
+        np.testing.assert_allclose(moved["FIT_N_CUM"][:15], default.table["FIT_N_CUM"][:15], 2e-3)
+
+
+def test_a_flux_cut_applies_to_the_selection_too(sources, coverage):
+    result = counts(sources, coverage, min_flux=2e-14, model="single")
+    assert result.table["S"][0] >= 2e-14
+    assert result.parameters["slope"][0] == pytest.approx(2.5, abs=0.08)
+    assert at(result, 10**-13.5)["FIT_N_CUM"] == pytest.approx(true_counts(10**-13.5), rel=0.06)
+
+
+def test_a_percentile_curve_cuts_the_catalogue_by_map_or_by_column(sources, coverage):
+    by_map = counts(sources, coverage, curve="p10", model="none")
+    blind = sources["flux", "limit"]
+    by_column = counts(blind, coverage, curve="P10", limit_column="limit", model="none")
+    assert by_map.table.meta["NSUMMED"] == np.sum(sources["flux"] >= sources["limit"])
+    np.testing.assert_allclose(by_map.table["N_CUM"], by_column.table["N_CUM"])
+    kept = sources["flux"][sources["flux"] >= sources["limit"]].data
+    areas = AREA * np.mean(kept[:, None] >= 3.6 * gaussian_survey.SIGMA, axis=1)
+    assert by_map.table["N_CUM"][0] == pytest.approx(np.sum(1 / areas), rel=1e-4)
+    with pytest.raises(SensmapError, match="local limit"):
+        counts(blind, coverage, curve="P10")
+
+
+def test_rates_are_known_by_their_name_or_by_the_option(sources, coverage):
+    rates = Table({"RATE": 2e11 * sources["flux"], "x": 2e11 * sources["flux"]})
+    slope = counts(sources, coverage).parameters["slope_bright"][0]
+    for options in ({"flux_column": "rate"}, {"flux_column": "x", "quantity": "rate"}):
+        found = counts(rates, coverage, **options).parameters["slope_bright"][0]
+        assert found == pytest.approx(slope, abs=0.003)
+    with pytest.raises(SensmapError, match="check the units"):
+        counts(rates, coverage, flux_column="x")
+
+
+def test_sources_off_the_map_or_under_the_threshold_are_reported(sources, coverage):
+    odd = sources[:300].copy()
+    odd["dec"][4], odd["like"][7] = 50, 5
+    with pytest.warns(UserWarning, match="left out"):
+        result = counts(odd, coverage, detml_column="like", model="none")
+    assert [list(rows) for rows in result.left_out.values()] == [[5], [8]]
+    assert result.table.meta["NSUMMED"] == 298
+    with pytest.warns(UserWarning, match="starts at DET_ML 10"):
+        counts(sources, coverage, detml_column="like", where="like>10", model="none")
+
+
+def test_a_single_power_law_on_a_flat_area_is_crawfords_estimate():
+    flux = 1e-14 * np.random.default_rng(3).random(400) ** (-1 / 1.5)
+    result = counts(Table({"flux": flux}), Table(rows=[(-15, 2), (-9, 2)]), model="single")
+    index = len(flux) / np.log(flux / flux.min()).sum()
+    assert result.parameters["slope"] == pytest.approx((1 + index, index / 20), rel=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"curve": "TRUE"}, "true flux"),
+        ({"curve": "P5"}, "no curve P5"),
+        ({"model": "triple"}, "model must be"),
+        ({"bin_width": 0}, "bin-width"),
+        ({"min_flux": -14}, "min-flux"),
+        ({"min_flux": 1.0}, "no source reaches"),
+        ({"faint_bound": 1e-13}, "below the faintest"),
+        ({"faint_bound": 1e-17, "response": False}, "through RESPONSE"),
+        ({"limit_column": "limit"}, "goes with --curve"),
+        ({"flux_column": "zero"}, "no positive flux"),
+        ({"where": "flux>3e-13", "min_flux": 3e-13, "model": "broken"}, "needs 20 sources"),
+    ],
+)
+def test_bad_options(sources, coverage, options, message):
+    few = sources[:2000].copy()
+    few["zero"] = 0
+    with pytest.raises(SensmapError, match=message):
+        counts(few, coverage, **options)
+
+
+def test_xmm_cosmos(real_data):
+    folder = real_data / "xmm-cosmos"
+    result = counts(folder / "xmmcosmos-formatted-cat.dat", folder / "xmmcosmos-area.dat")
+    assert at(result, 1e-14)["N_CUM"] == pytest.approx(265, abs=0.5)
+    for name, published in {"slope_bright": 2.5, "slope_faint": 1.5}.items():
+        value, error = result.parameters[name]
+        assert value == pytest.approx(published, abs=2 * error)
+
+
+def test_the_command_sums_by_hand_reports_and_keeps_files(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rows = "flux;type\n1e-16;agn\n1e-14;agn\n1e-13;agn\n1e-13;Star\n"
+    (tmp_path / "c.csv").write_text(rows)
+    (tmp_path / "a.txt").write_text("-15 0\n-14 0.5\n-13 2\n")
+    words = "lognlogs c.csv --coverage a.txt --flux-column FLUX --where type!=star --bin-width 1"
+    assert main([*words.split(), "-o", "n.ecsv", "--euclidean", "--quiet", "--plot", "n.svg"]) == 0
+    printed = capsys.readouterr()
+    assert printed == ("", "Warning: 1 source left out, where the area is zero: row 1\n")
+    table = Table.read("n.ecsv")
+    assert list(table["N_CUM"]) == [2.5, 0.5]
+    assert table["DN_DS"][0] == pytest.approx(2 / (10**-13.5 - 10**-14.5))
+    assert "^{1.5}" in (tmp_path / "n.svg").read_text()
+    assert main(["plot", "n.ecsv", "-o", "again.svg"]) == 0
+
+    assert main([*words.split(), "-o", "n.ecsv"]) == 1
+    assert main([*words.split(), "-o", "c.csv", "--overwrite"]) == 1
+    assert (tmp_path / "c.csv").read_text() == rows
