@@ -110,7 +110,7 @@ def main(args: argparse.Namespace) -> None:
     everything = np.concatenate([catalogue["true"] for catalogue in catalogues])
     print(
         f"{args.surveys} surveys of {POINTINGS * maps.area_deg2:.2f} deg², each with "
-        f"{len(everything) / args.surveys:.0f} detections ({np.mean(everything == 0):.0%} on blank sky)"
+        f"{len(everything) / args.surveys:.0f} detections, {np.mean(everything == 0):.0%} of noise"
     )
     print(f"{'flux':<34}" + "".join(f"{flux:>10.2e}" for flux in shown))
 

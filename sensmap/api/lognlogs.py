@@ -212,7 +212,7 @@ def _table(
     log_flux: NDArray, area: AreaCurve, fit: CountsFit | None, step: float, unit: str | None
 ) -> Table:
     first = max(np.floor(log_flux.min() / step), np.ceil(area.log_cut / step))
-    log_s = step * np.arange(first, max(np.floor(log_flux.max() / step + 1e-6), first) + 1)
+    log_s = step * np.arange(first, max(np.round(log_flux.max() / step), first) + 1)
     everything = np.full_like(log_s, np.inf)
     lows, highs = np.maximum(log_s - step / 2, area.log_cut), log_s + step / 2
     per_flux = 1 / (10**highs - 10**lows)

@@ -29,7 +29,7 @@ SHIFT = LuminosityModel(shifted, {"shift": (-1, 1)})
 
 def plain_sources(area, seed=0):
     rng = np.random.default_rng(seed)
-    log_l, z, log_nh, log_flux = mocks.draw_agn(rng, area)
+    log_l, z, _, log_flux = mocks.draw_agn(rng, area)
     table = Table({"flux": 10**log_flux, "z": z, "log_l": log_l, "id": np.arange(len(z))})
     return table[mocks.detect(rng, log_flux, scatter=0)[1]], mocks.area_curve(area, scatter=0)
 
@@ -68,7 +68,7 @@ def test_plain_sources_give_back_their_law(model):
 
 
 def test_two_peaked_clouds_behind_an_absorber():
-    samples, (log_l, z, log_nh) = mocks.draw_clouds(np.random.default_rng(4), 1.5, size=40)
+    samples, (log_l, _, log_nh) = mocks.draw_clouds(np.random.default_rng(4), 1.5, size=40)
     options = {"coverage": mocks.area_curve(1.5), "rate_table": mocks.rate_table()}
     result = luminosity_function(samples, model=SHIFT, counts=["L>44, NH>23"], **options)
     assert_unbiased(result)

@@ -29,7 +29,7 @@ def coverage(area):
         (true[..., None] - np.maximum(edges[:, None], limit)) / scatter(true, SIGMA)[:, None]
     )
     response = -np.diff(above.mean(axis=2)) * area
-    fine = np.union1d(np.logspace(-18, -12, 200), np.outer([1 - 1e-9, 1, 1.2], limit))
+    fine = np.union1d(np.logspace(-18, -12, 200), np.outer([1 - 1e-9, 1, 1.2 - 1e-9, 1.2], limit))
     passed = area * np.mean(fine[:, None] >= limit, axis=1)
     areas = {"AREA_MEAN": passed, "AREA_PROB": passed}
     areas["AREA_P10"] = area * np.mean(fine[:, None] >= 1.2 * limit, axis=1)
