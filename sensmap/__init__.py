@@ -9,6 +9,9 @@ from sensmap.version import __version__
 # Public names load on first use, so that `--help` imports no heavy library.
 _HOMES = {
     "LuminosityModel": "population.models",
+    "calibrate": "api.calibrate",
+    "validate": "api.validate",
+    "write_injections": "api.calibrate",
     "conditional_mean": "theory.moments",
     "conditional_variance": "theory.moments",
     "delta_c_from_detml": "theory.detml",

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-from regression import NAMES, as_json, products, robust_weights, select_terms, solve
+from regression import NAMES, as_json, products, robust_cost, robust_weights, select_terms, solve
 from scenes import CENTRE, training_field
 from scipy.stats import norm
 from simulate import SCENES
@@ -56,9 +56,11 @@ def load_rows(folder):
         ladder = response_at(
             field, [CENTRE] * 2, rates[1:], calibration, threads=1, laws=laws, with_features=True
         )
-        images = len(Scene.at(field, CENTRE, CENTRE).gain) if job[0] == "joint" else 1
+        scene = Scene.at(field, CENTRE, CENTRE)
+        images, on_chip = len(scene.gain), 1 - ladder.features[0, :, NAMES.index("off_chip")]
         return {
             "features": ladder.features[0],
+            "photons": rates[1:] * scene.counts_per_rate * on_chip,
             "theory": ladder.theory[0],
             "slope": ladder.slope[0],
             "sigma": ladder.sigma[0],
@@ -76,7 +78,13 @@ def load_rows(folder):
     scenes = list(run_in_threads(rows_of, jobs, 1))
     rows = {name: np.concatenate([scene[name] for scene in scenes]) for name in scenes[0]}
     rows = SimpleNamespace(**{name: 1.0 * values for name, values in rows.items()})
-    return subset(rows, (rows.trends[:, 3] > 80) & (rows.trends[:, 0] > 0.8 * rows.lowest))
+    mean, _, slope, fits = rows.trends[:, :4].T
+    # With one or two photons, the fits near an amplitude all lie on one step of the staircase.
+    several_steps = (rows.photons > 2.2) & (measured_sigma(rows) > 0)
+    several_steps &= (rows.joint == 1) | (
+        np.abs(np.log(np.fmax(slope, 1e-3) / (np.abs(mean) * rows.slope))) < 0.7
+    )
+    return subset(rows, several_steps & (fits > 80) & (mean > 0.8 * rows.lowest))
 
 
 def subset(rows, kept):
@@ -115,7 +123,7 @@ class Fit:
             features, slopes, target, _ = self.linearise(rows)
             laws, terms = zip(*self.pairs[first:], strict=True)
             step = np.r_[
-                np.zeros(first), solve(products(features, terms) * slopes[:, laws], target, 1)[0]
+                np.zeros(first), solve(products(features, terms) * slopes[:, laws], target)
             ]
             before, start = self.cost(rows), self.coefficients
             for scale in (1, 0.5, 0.2, 0.05, 0):
@@ -124,8 +132,7 @@ class Fit:
                     break
 
     def cost(self, rows):
-        size = np.abs(self.misfit(rows, self.values(rows)))
-        return np.mean(np.where(size < 2, size**2, 4 * size - 4))
+        return robust_cost(self.misfit(rows, self.values(rows)))
 
     def grow(self, rows, seeds, factors, count, first, passes):
         """Choose `count` terms to follow the `first` that stay, afresh as the fit improves."""
@@ -138,7 +145,7 @@ class Fit:
             laws, terms = zip(*chosen, strict=True)
             design = products(features, terms) * slopes[:, laws]
             # The new terms start as the old ones' values, and Gauss–Newton takes it from there.
-            start = solve(design, np.sum(slopes * np.repeat(released, len(self.names), 0), 1), 1)[0]
+            start = solve(design, np.sum(slopes * np.repeat(released, len(self.names), 0), 1))
             self.pairs, self.coefficients = self.pairs + chosen, np.r_[self.coefficients, start]
             self.refine(rows, first, 4)
 
@@ -165,13 +172,16 @@ class Fit:
 
 def measured_sigma(rows):
     """The σ of the normal law that has the measured lower tail, where users' percentiles lie."""
-    return rows.trends[:, 4:7] / norm.ppf([0.023, 0.1, 0.16]) @ [0.35, 0.5, 0.15]
+    return rows.trends[:, 4:7] / norm.ppf([0.023, 0.1, 0.16]) @ [0.3, 0.6, 0.1]
 
 
 def importance(rows):
     """Less weight for what lies beyond the stated range of the calibration."""
     harmed = rows.features[:, NAMES.index("off_chip")] > 0.35
-    return np.where(harmed, 0.4, 1) * np.where(rows.trends[:, 0] > 2 * rows.highest, 0.5, 1)
+    cramped = rows.features[:, NAMES.index("fill")] > 0.65
+    return np.where(harmed | cramped, 0.4, 1) * np.where(
+        rows.trends[:, 0] > 2 * rows.highest, 0.5, 1
+    )
 
 
 def residual_misfit(rows, values):

@@ -6,6 +6,7 @@ from sensmap.calibration.features import Features
 from sensmap.calibration.laws import MAX_DEGREE
 
 NAMES = Features._fields
+OUTLIER = 4
 
 
 def products(features, terms):
@@ -18,34 +19,30 @@ def as_json(terms, coefficients):
     return {name: float(f"{value:.6g}") for name, value in zip(names, coefficients, strict=True)}
 
 
-def robust_weights(residuals):
-    """Huber's weights for residuals in units of their errors, so that no odd scene rules."""
-    return np.sqrt(np.minimum(1, 2 / np.fmax(np.abs(residuals), 1e-9)))
+def robust_cost(misfit):
+    """Cauchy's loss, for misfits in units of their errors, so that no odd scene rules."""
+    return np.mean(OUTLIER**2 * np.log1p((misfit / OUTLIER) ** 2))
 
 
-def solve(design, target, rounds=4):
-    """Robust least squares, for rows that are already divided by their errors."""
-    weights = np.ones(len(target))
-    for _ in range(rounds):
-        weighted = design * weights[:, None]
-        normal = weighted.T @ weighted
-        coefficients = np.linalg.solve(
-            normal + np.diag(1e-7 * normal.diagonal()), weighted.T @ (target * weights)
-        )
-        weights = robust_weights(target - design @ coefficients)
-    return coefficients, weights
+def robust_weights(misfit):
+    return 1 / np.hypot(1, misfit / OUTLIER)
 
 
-def select_terms(features, sensitivities, target, seeds, factors, count, weights=None):
+def solve(design, target):
+    """Least squares, with just enough of a ridge for terms that are nearly the same."""
+    normal = design.T @ design
+    return np.linalg.solve(normal + np.diag(1e-7 * normal.diagonal() + 1e-12), design.T @ target)
+
+
+def select_terms(features, sensitivities, target, seeds, factors, count):
     """Choose terms for several laws that together explain `target`.
 
     `sensitivities`, (row, law), tell how much a unit of each law moves each row. A candidate is a
     seed, or a chosen term times one of `factors`. Returns the
     (law, term) pairs.
     """
-    weights = np.ones(len(target)) if weights is None else weights
-    scaled = (sensitivities * weights[:, None]).astype(np.float32)
-    features, left = features.astype(np.float32), target * weights
+    scaled = sensitivities.astype(np.float32)
+    features, left = features.astype(np.float32), target
     basis, pool, chosen = np.empty((0, len(target))), {}, []
     columns, power = np.empty((0, len(target)), np.float32), np.empty(0)
 

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 #: For each `SMKIND`, the function that takes the file's `Path` and returns a `Figure`.
 DRAWERS = {
     "EXAMPLE": "sensmap.plotting.maps:draw_example_file",
+    "INJECTION": "sensmap.plotting.maps:draw_example_file",
+    "GRID": "sensmap.plotting.calibration:draw_grid_file",
+    "VALIDATE": "sensmap.plotting.calibration:draw_validation_file",
     "MAP": "sensmap.plotting.maps:draw_map_file",
     "COVERAGE": "sensmap.plotting.coverage:draw_coverage_file",
     "LOGNLOGS": "sensmap.plotting.populations:draw_counts_file",

@@ -25,6 +25,7 @@ class ImageResponse(NamedTuple):
     off_chip: Lanes  # the share of the PSF that unusable pixels take
     contrast: Lanes  # ln(exposure under the PSF's core / exposure under all of it)
     sharpness: Lanes  # Σ|∇p|² / Σp², in pixel⁻²
+    aliasing: Lanes  # the share of Σp² lost when the source moves to a pixel's corner
     fill: Lanes  # the PSF's effective radius over the footprint's
     crowding: Lanes  # background counts within the PSF's effective area
 
@@ -63,6 +64,7 @@ class Features(NamedTuple):
     bend: Lanes
     spread: Lanes
     sharpness: Lanes
+    aliasing: Lanes
     fill: Lanes
     wander: Lanes
     off_chip: Lanes
@@ -119,7 +121,7 @@ def single_image_features(fit: ImageResponse, position: Position) -> tuple[Featu
     # The source lies anywhere within the pixel, which adds 1/12 pixel² on each axis.
     drift = fit.mean * (position.drift + fit.mean * position.gradient * (1 / 12))
     # A sharp PSF gives a different ΔC for each place within the pixel.
-    pixel_phase = fit.mean * (0.001 + 0.012 * fit.sharpness * fit.sharpness)
+    pixel_phase = fit.mean * (0.001 + 0.25 * np.fmax(fit.aliasing, 0)) * (fit.slope - 0.8)
     variance = fit.variance * position.kept + drift + pixel_phase * pixel_phase
     features = Features(
         splat(1),
@@ -128,6 +130,7 @@ def single_image_features(fit: ImageResponse, position: Position) -> tuple[Featu
         fit.bend,
         np.sqrt(fit.variance) * weakness,
         np.sqrt(fit.sharpness),
+        fit.aliasing,
         fit.fill,
         np.sqrt(position.error) * weakness,
         fit.off_chip,

@@ -68,8 +68,7 @@ class ResidualGrid:
             outside = (offaxis < angles[0]) | (offaxis > angles[-1])
             pending = outside & (offaxis <= self.offaxis_arcmin.max())
         else:
-            distances = np.hypot(offaxis[:, None] - self.offaxis_arcmin, sector - self.sector_phi)
-            values = self.r_eml[distances.argmin(axis=1)]
+            values = self.nearest(offaxis, sector)
         nodes = np.column_stack([self.offaxis_arcmin, self.sector_phi])
         if pending.any() and np.linalg.matrix_rank(nodes - nodes[0]) == 2:
             from scipy.interpolate import LinearNDInterpolator
@@ -79,10 +78,10 @@ class ResidualGrid:
             values[inside], outside[inside] = linear[inside], False
         return values, outside
 
-    def sectors(self, detector_offsets: NDArray) -> NDArray[np.int64]:
-        """The sector_phi of offsets from the axis along (DETX, DETY), shape (n, 2)."""
-        azimuth = np.degrees(np.arctan2(detector_offsets[:, 1], detector_offsets[:, 0]))
-        return ((azimuth - self.sector_zero_deg) // 90 % 4 * 90).astype(np.int64)
+    def nearest(self, offaxis: ArrayLike, sector: float) -> NDArray[np.float64]:
+        """The nearest node's residual, with arcmin and sector codes as plain coordinates."""
+        apart = np.reshape(offaxis, (-1, 1)) - self.offaxis_arcmin
+        return self.r_eml[np.hypot(apart, sector - self.sector_phi).argmin(axis=1)]
 
     def look_up(self, geometry: Geometry, corner: tuple[int, int], out: NDArray) -> None:
         """Fill `out`, (2, rows, columns), with the residual and 1 where it is a nearest node's.
@@ -109,11 +108,7 @@ def _look_up(table: NDArray, start: NDArray, per_pixel: NDArray, out: NDArray) -
         for column in range(out.shape[2]):
             x = start[0] + per_pixel[0, 0] * column + per_pixel[0, 1] * row
             y = start[1] + per_pixel[1, 0] * column + per_pixel[1, 1] * row
-            upper_half = y > 0 or (y == 0 and x >= 0)
-            if upper_half:
-                sector = 0 if x > 0 or y == 0 else 1
-            else:
-                sector = 2 if x < 0 else 3
+            sector = int(x < 0) if y >= 0 else 2 + int(x >= 0)
             step = int(min(np.sqrt(x * x + y * y), _STEPS))
             out[0, row, column] = table[sector, 0, step]
             out[1, row, column] = table[sector, 1, step]

@@ -18,6 +18,8 @@ from sensmap.version import __version__
 #: may return an exit status. The module's docstring is its help, and ends with an example.
 COMMANDS = {
     "example": "write a synthetic field and a small survey to try things on",
+    "validate": "check a field's limits by injection and recovery",
+    "calibrate": "measure a residual grid, against our fitter or your emldetect",
     "coverage": "area curve from any limit map",
     "lognlogs": "source counts from a catalogue and its coverage",
     "xlf": "luminosity function from a catalogue and its coverage",

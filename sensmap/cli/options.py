@@ -119,6 +119,9 @@ DEFINITIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "threads": _once(
         "--threads", "N", "threads to use (default: all cores)", type=positive_integer
     ),
+    "fits": _once(
+        "--fits", "N", "simulated sources for each place and curve", type=positive_integer
+    ),
     "seed": _once("--seed", "N", "seed of the random numbers", type=_integer),
     "plot": _once("--plot", "FILE", "also draw the result (.png, .pdf, .svg)"),
     "overwrite": ("--overwrite", {"action": "store_true", "help": "replace existing outputs"}),

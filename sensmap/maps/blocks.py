@@ -8,13 +8,19 @@ from numpy.typing import NDArray
 
 from sensmap.calibration.choice import Calibration
 from sensmap.compiled.lanes import WIDTH, padded
-from sensmap.maps.field import Field, Window, footprint_offsets
+from sensmap.maps.field import Field, Image, Window, footprint_offsets
 from sensmap.maps.tiles import TILE, split_tiles, tile_nodes
 
 # A block's PSF nodes take about 100 bytes for each footprint pixel, tile and image.
 _NODE_BUDGET = 50_000
 _WIDEST_BLOCK = 512
 _ROWS_PLANNED_AT_ONCE = 16 * TILE
+
+# The core of the PSF on two pixel grids, half a pixel apart, tapered so that they compare fairly.
+_HALF_STEPS = footprint_offsets(6)[footprint_offsets(6).sum(axis=1) % 2 == 0]
+_CENTRES_AND_CORNERS = _HALF_STEPS / 2
+_TAPER = (1 - (np.sum(_HALF_STEPS**2, axis=1) / 44) ** 2) ** 4
+_TAPERS = (_TAPER * (_HALF_STEPS[:, 0] % 2 == [[0], [1]])).astype(np.float32)
 
 
 class Plan(NamedTuple):
@@ -57,6 +63,23 @@ def plan_blocks(field: Field, reported: NDArray[np.bool_] | None) -> Iterator[Pl
         yield from _plan_rows(field, wanted, first_row, width)
 
 
+def plan_pixels(field: Field, pixels: NDArray) -> Iterator[tuple[Plan, NDArray, tuple]]:
+    """The blocks that hold these whole (x, y): each with their indices, and their (y, x) in it.
+
+    Pixels off the image are in no block.
+    """
+    x, y = np.asarray(pixels, int).reshape(-1, 2).T
+    on_image = np.flatnonzero((x >= 0) & (y >= 0) & (x < field.shape[1]) & (y < field.shape[0]))
+    by_row = on_image[np.argsort(y[on_image])]
+    listed, sorted_rows = np.zeros(field.shape, bool), y[by_row]
+    listed[sorted_rows, x[by_row]] = True
+    for plan in plan_blocks(field, listed):
+        rows, columns = plan.window
+        mine = by_row[slice(*np.searchsorted(sorted_rows, [rows.start, rows.stop]))]
+        mine = mine[(x[mine] >= columns.start) & (x[mine] < columns.stop)]
+        yield plan, mine, (y[mine] - rows.start, x[mine] - columns.start)
+
+
 def _plan_rows(field: Field, wanted: NDArray, first_row: int, width: int) -> Iterator[Plan]:
     tops, lefts = (np.arange(0, length, TILE) for length in wanted.shape)
     occupied = np.array([np.logical_or.reduceat(wanted[y : y + TILE].any(0), lefts) for y in tops])
@@ -89,7 +112,7 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
 
     varies = any(image.psf.varies for image in field.images)
     positions, node_index = tile_nodes(plan.tiles if varies else plan.tiles[:1])
-    # One more vector for each node holds the sums over its stamp.
+    # One more vector for each node holds the sums over its stamp, and its aliasing.
     nodes = np.empty((len(field.images), len(positions), 3, len(offsets) + WIDTH), np.float32)
     nodes[..., len(footprint) :] = 0
     residuals = np.zeros((len(field.images), 2, *shape), np.float32)
@@ -97,6 +120,7 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
         sources = positions if image.psf.varies else positions[:1]
         stamps = image.psf.pixel_fractions(image.geometry, sources, footprint.astype(float))
         nodes[index, ..., : len(footprint)] = stamps
+        nodes[index, :, 0, len(offsets) + 1] = _aliasing(image, sources)
         if grid := calibration.grid_for(image.psf):
             grid.look_up(image.geometry, corner, residuals[index])
 
@@ -114,6 +138,13 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
         residuals=residuals,
         exposure_unit=exposure_unit,
     )
+
+
+def _aliasing(image: Image, sources: NDArray) -> NDArray[np.float32]:
+    """The share of Σp² that is lost when the source moves from a pixel's centre to its corner."""
+    p = image.psf.pixel_fractions(image.geometry, sources, _CENTRES_AND_CORNERS)[:, 0]
+    at_centre, at_corner = np.einsum("sc,wc->ws", p * p, _TAPERS)
+    return 1 - at_corner / at_centre
 
 
 def _brightest_first(stamps: NDArray[np.float32]) -> NDArray[np.uint32]:

@@ -148,7 +148,9 @@ def smooth_areas(sums: SelectionSums) -> SmoothAreas:
         exact, ends = evaluate(middles), (areas[:, gaps], areas[:, gaps + 1])
         # Halving a gap quarters the error. A sharp step could hide at its very middle.
         error = np.abs(exact - (ends[0] + ends[1]) / 2) / 4
-        allowed = np.clip(0.005 * exact, 1e-6 * sums.area.sum(), _SMOOTH_TOLERANCE * sums.area.sum())
+        allowed = np.clip(
+            0.005 * exact, 1e-6 * sums.area.sum(), _SMOOTH_TOLERANCE * sums.area.sum()
+        )
         coarse = ((error > allowed) | (ends[1] - ends[0] > 0.1 * sums.area.sum())).any(axis=0)
         amplitudes = np.insert(amplitudes, gaps + 1, middles)
         areas = np.insert(areas, gaps + 1, exact, axis=1)

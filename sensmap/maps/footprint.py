@@ -41,6 +41,7 @@ class Footprint(NamedTuple):
     background: Lanes  # Σpb / Σp
     on_chip: Lanes  # Σp, over that of a whole footprint
     sharpness: Lanes
+    aliasing: Lanes
     fill: Lanes
     crowding: Lanes
     residual: Lanes
@@ -177,6 +178,7 @@ def _weigh(block: Block, segment: Segment, image: int, wanted: Lanes, x: int, y:
         background * per_flux,
         flux / whole_flux,
         _psf(segment.stencil, image, 2, end, across) / whole_power,
+        _psf(segment.stencil, image, 0, end + 1, across),
         np.sqrt(effective_area * (1 / end)),
         background * per_flux * effective_area,
         load(block.residuals, (image, 0, y, x)),

@@ -11,7 +11,7 @@ from sensmap.calibration.laws import Laws, shipped_laws
 from sensmap.compiled.jit import kernel
 from sensmap.compiled.lanes import WIDTH, any_lane, load, splat
 from sensmap.compiled.threads import run_in_threads
-from sensmap.maps.blocks import Block, Plan, load_block, plan_blocks
+from sensmap.maps.blocks import Block, Plan, load_block, plan_pixels
 from sensmap.maps.field import Field
 from sensmap.maps.footprint import Segment, enter_segment, new_segment
 from sensmap.maps.response import Moments, Response, moments_at, new_response, set_anchor
@@ -60,21 +60,14 @@ def response_at(
     A pixel that is listed more than once must have the same rates each time. `laws` stands in for
     the shipped ones.
     """
-    x, y = np.asarray(pixels, int).reshape(-1, 2).T
-    rates = np.broadcast_to(np.atleast_2d(rates), (len(x), np.atleast_2d(rates).shape[1]))
+    pixels = np.reshape(pixels, (-1, 2))
+    rates = np.broadcast_to(np.atleast_2d(rates), (len(pixels), np.atleast_2d(rates).shape[1]))
     laws = laws or shipped_laws(joint=len(field.images) > 1)
     planes = _MOMENTS + with_features * len(Features._fields)
     values = np.full((*rates.shape, planes), np.nan, np.float32)
-    listed = np.zeros(field.shape, bool)
-    listed[y, x] = True
-    by_row = np.argsort(y)
-    sorted_rows = y[by_row]
 
-    def evaluate(plan: Plan) -> None:
-        rows, columns = plan.window
-        mine = by_row[slice(*np.searchsorted(sorted_rows, [rows.start, rows.stop]))]
-        mine = mine[(x[mine] >= columns.start) & (x[mine] < columns.stop)]
-        local_y, local_x = y[mine] - rows.start, x[mine] - columns.start
+    def evaluate(task: tuple[Plan, NDArray, tuple]) -> None:
+        plan, mine, (local_y, local_x) = task
         block = load_block(field, plan, calibration)
         log_rates = np.zeros((rates.shape[1], *block.wanted.shape), np.float32)
         log_rates[:, local_y, local_x] = np.log(rates[mine] * block.exposure_unit).T
@@ -84,7 +77,7 @@ def response_at(
         _evaluate_block(block, segment, new_response(segment), laws, rules, log_rates, out)
         values[mine] = np.moveaxis(out[:, :, local_y, local_x], -1, 0)
 
-    for _ in run_in_threads(evaluate, plan_blocks(field, listed), threads):
+    for _ in run_in_threads(evaluate, plan_pixels(field, pixels), threads):
         pass
     theory, slope, residual, sigma = np.moveaxis(values[..., :_MOMENTS], -1, 0)
     return Ladder(theory, slope, residual, sigma, values[..., _MOMENTS:])

@@ -13,7 +13,7 @@ from sensmap.compiled.lanes import WIDTH
 from sensmap.compiled.threads import run_in_threads
 from sensmap.errors import SensmapError
 from sensmap.maps import solver
-from sensmap.maps.blocks import Plan, load_block, plan_blocks
+from sensmap.maps.blocks import Plan, load_block, plan_blocks, plan_pixels
 from sensmap.maps.curves import Curve
 from sensmap.maps.field import Field
 from sensmap.maps.footprint import new_segment
@@ -78,9 +78,7 @@ def solve_limits(
     number of `threads`.
     """
     question = _question(field, detml, curves, calibration)
-    by_kind = [[curve.name for curve in curves if curve.kind == kind] for kind in ("P", "C")]
-    planes = {name: solver.CURVES + index for index, name in enumerate(by_kind[0] + by_kind[1])}
-    planes["MEAN"] = solver.SELECTION
+    planes = _curve_planes(curves)
 
     def blank(*leading: int) -> NDArray[np.float32]:
         return np.full((*leading, *field.shape), np.nan, np.float32)
@@ -119,6 +117,65 @@ def solve_limits(
         progress(field.shape[0] - finished)
     maps.populations.update({name: SelectionSums.merge(part) for name, part in parts.items()})
     return maps
+
+
+@dataclass(frozen=True, eq=False)
+class PixelLimits:
+    """What `LimitMaps` holds, at a list of pixels. Floats are NaN where no image covers one.
+
+    Without exposure maps, a rate is a number of counts.
+    """
+
+    rate: dict[str, NDArray[np.float32]]
+    counts_per_rate: NDArray[np.float32]
+    r_eml: NDArray[np.float32]
+    on_chip: NDArray[np.float32]
+    n_images: NDArray[np.uint8]
+    flags: NDArray[np.uint8]
+    selection: Selection
+
+
+def limits_at(
+    field: Field,
+    pixels: NDArray[np.integer],
+    *,
+    detml: float,
+    curves: Sequence[Curve],
+    calibration: Calibration,
+    threads: int | None = None,
+) -> PixelLimits:
+    """`solve_limits` at `pixels` alone, which are whole (x, y) of shape (n, 2)."""
+    question, planes = _question(field, detml, curves, calibration), _curve_planes(curves)
+    out = _blank_planes(len(planes), (len(pixels),))
+
+    def solve(task: tuple[Plan, NDArray, tuple]) -> None:
+        plan, mine, local = task
+        solved = _solve_block(field, plan, calibration, question, list(planes.values()))
+        out[:, mine] = solved[:, *local]
+
+    for _ in run_in_threads(solve, plan_pixels(field, pixels), threads):
+        pass
+    return PixelLimits(
+        rate={curve.name: out[planes[curve.name]] for curve in curves},
+        counts_per_rate=out[solver.COUNTS_PER_RATE],
+        r_eml=out[solver.R_EML],
+        on_chip=out[solver.ON_CHIP],
+        n_images=out[solver.N_IMAGES].astype(np.uint8),
+        flags=out[solver.FLAGS].astype(np.uint8),
+        selection=Selection(*out[solver.SELECTION : solver.CURVES]),
+    )
+
+
+def _curve_planes(curves: Sequence[Curve]) -> dict[str, int]:
+    """Where the kernel puts each curve."""
+    names = [curve.name for kind in ("P", "C") for curve in curves if curve.kind == kind]
+    return {"MEAN": solver.SELECTION} | {name: solver.CURVES + i for i, name in enumerate(names)}
+
+
+def _blank_planes(curves: int, shape: tuple[int, ...]) -> NDArray[np.float32]:
+    out = np.full((solver.CURVES + curves - 1, *shape), np.nan, np.float32)
+    out[[solver.N_IMAGES, solver.FLAGS]] = 0
+    return out
 
 
 def thresholds(detml: float, images: int) -> NDArray[np.float64]:
@@ -181,8 +238,7 @@ def _solve_block(
     """The kernel's planes within the block's window, with the `rates` planes per second."""
     block = load_block(field, plan, calibration)
     segment = new_segment(block)
-    out = np.full((solver.CURVES + len(rates) - 1, *block.wanted.shape), np.nan, np.float32)
-    out[[solver.N_IMAGES, solver.FLAGS]] = 0
+    out = _blank_planes(len(rates), block.wanted.shape)
     guesses = np.full((len(question.percentile_probits) + 2, 2, WIDTH), np.log(10), np.float32)
     solver.solve_block(block, segment, new_response(segment), question, guesses, out)
     for plane in rates:

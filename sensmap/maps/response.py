@@ -150,6 +150,7 @@ def _shifted(at: Expansion, footprint: Footprint, shift: Lanes, growth: Lanes) -
         1 - footprint.on_chip,
         at.contrast,
         footprint.sharpness,
+        footprint.aliasing,
         footprint.fill,
         footprint.crowding,
     )
@@ -212,6 +213,7 @@ def _merged(
         fit.off_chip + weight * (image.off_chip - fit.off_chip),
         fit.contrast + weight * (image.contrast - fit.contrast),
         fit.sharpness + weight * (image.sharpness - fit.sharpness),
+        fit.aliasing + weight * (image.aliasing - fit.aliasing),
         fit.fill + weight * (image.fill - fit.fill),
         fit.crowding + covers * image.crowding,
     )

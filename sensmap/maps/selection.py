@@ -34,7 +34,7 @@ class Selection(NamedTuple):
 
 @inlined
 def _logistic(x: Lanes) -> Lanes:
-    return 1 / (1 + np.exp(-x))
+    return 1 / (1 + np.exp(-np.fmin(np.fmax(x, -8), 8)))
 
 
 @shared

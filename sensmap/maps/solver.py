@@ -18,7 +18,7 @@ from sensmap.maps.selection import Selection, complete_at, pass_shape, true_flux
 from sensmap.theory.moments import TINY
 
 #: The planes of the kernel's output. The curves follow the selection's parameters.
-COUNTS_PER_RATE, R_EML, N_IMAGES, FLAGS, SELECTION = range(5)
+COUNTS_PER_RATE, R_EML, N_IMAGES, FLAGS, ON_CHIP, SELECTION = range(6)
 CURVES = SELECTION + len(Selection._fields)
 
 # How far from the anchor, in ln(amplitude), the expansions of μ₃ₚ and of σ are trusted.
@@ -50,6 +50,7 @@ class Pixel(NamedTuple):
     threshold: Lanes
     counts_per_rate: Lanes
     depth: Lanes  # roughly −ln(limit), up to a constant that neighbouring pixels share
+    on_chip: Lanes
     flags: Lanes
 
 
@@ -126,6 +127,7 @@ def _solve_segment(
         put(out, (CURVES + percentiles + index, y, x), wanted, limit)
     put(out, (COUNTS_PER_RATE, y, x), wanted, pixel.counts_per_rate)
     put(out, (N_IMAGES, y, x), wanted, pixel.images)
+    put(out, (ON_CHIP, y, x), wanted, pixel.on_chip)
     put(out, (FLAGS, y, x), wanted, pixel.flags)
 
 
@@ -150,12 +152,14 @@ def _describe(footprints: NDArray, question: Question) -> Pixel:
     for index, value in enumerate((background / images, sharpness / counts_per_rate, images)):
         beyond = (value < question.ranges[index, 0]) | (value > question.ranges[index, 1])
         outside = np.where(beyond, _OUTSIDE_CALIBRATION, outside)
+    on_chip = on_chip / counts_per_rate
     flags = (
         outside
         + np.where(nearest > 0, _NEAREST_NODE, 0)
-        + np.where(on_chip < LOW_ON_CHIP_FRACTION * counts_per_rate, _LOW_ON_CHIP, 0)
+        + np.where(on_chip < LOW_ON_CHIP_FRACTION, _LOW_ON_CHIP, 0)
     )
-    return Pixel(images, threshold, counts_per_rate, 0.75 * np.log(np.fmax(core, TINY)), flags)
+    depth = 0.75 * np.log(np.fmax(core, TINY))
+    return Pixel(images, threshold, counts_per_rate, depth, on_chip, flags)
 
 
 @shared

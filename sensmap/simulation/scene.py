@@ -50,7 +50,7 @@ class Scene(NamedTuple):
         stamps = np.array(
             [im.psf.pixel_fractions(im.geometry, source, offsets.astype(float))[0] for im in images]
         )
-        background, exposure = np.stack([_cut_out(im, offsets + source) for im in images], axis=1)
+        background, exposure = np.stack([cut_out(im, offsets + source) for im in images], axis=1)
         exposure *= np.array([image.share for image in images])[:, None]
         p = stamps[:, 0] * (background > 0)
         counts = np.sum(p * exposure, axis=1) / p.sum(axis=1)
@@ -89,7 +89,7 @@ def covers(image: Image, x: int, y: int) -> bool:
     return x >= 0 and y >= 0 and bool(image.usable((slice(y, y + 1), slice(x, x + 1))).any())
 
 
-def _cut_out(image: Image, pixels: NDArray) -> NDArray[np.float64]:
+def cut_out(image: Image, pixels: NDArray) -> NDArray[np.float64]:
     """Background and exposure at these pixels; zero where they are unusable or off the image."""
     x, y = pixels.astype(int).T
     height, width = image.background.shape
