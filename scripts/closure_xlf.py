@@ -1,6 +1,6 @@
 """Recover a known LDDE from mock clouds with both models; compare XMM-COSMOS with 1/Vmax.
 
-python scripts/closure_xlf.py [--mocks 6] [--cosmos FOLDER] [--figure docs/figures/xlf.png]
+python scripts/closure_xlf.py [--mocks 8] [--cosmos FOLDER] [--figure docs/figures/xlf.png]
 """
 
 import argparse
@@ -89,7 +89,7 @@ def cosmos(folder: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mocks", type=int, default=6)
+    parser.add_argument("--mocks", type=int, default=8)
     parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--cosmos", type=Path, help="the folder with LFTools' XMM-COSMOS files")
     parser.add_argument("--figure", type=Path)

@@ -95,6 +95,28 @@ def test_the_grid_finds_the_share_of_each_column_density():
         assert rms(pulls(result.table, f"PHI_NH{name}", share)) < 1.7
 
 
+def test_count_rates_and_a_function_of_column_density():
+    def tilted(log_l, z, log_nh, shift, tilt):
+        return shifted(log_l, z, shift) * (1 + tilt * (log_nh - 23) / 3) / 6
+
+    rng = np.random.default_rng(9)
+    log_l, z, _, _ = mocks.draw_agn(rng, 0.5)
+    log_nh = rng.triangular(20, 20, 26, len(z))  # a tilt of −1
+    flux = 10 ** (log_l - mocks.dimming(z, log_nh))
+    seen = mocks.detect(rng, np.log10(flux), 0)[1]
+    rates, curve = mocks.rate_table(), mocks.area_curve(0.5, 0)
+    rates["RATE_PER_L"], curve["log_flux"] = 1e11 * rates["FLUX_PER_L"], curve["log_flux"] + 11
+    result = luminosity_function(
+        Table({"rate": 1e11 * flux, "z": z, "nh": log_nh})[seen],
+        coverage=curve,
+        rate_table=rates["Z", "LOG_NH", "RATE_PER_L"],
+        model=LuminosityModel(tilted, {"shift": (-0.5, 0.5), "tilt": (-1, 1)}),
+        **{"flux_column": "rate", "redshift_column": "z", "nh_column": "nh"},
+    )
+    assert_unbiased(result)
+    assert result.parameters["tilt"][0] < -0.85
+
+
 def test_clouds_that_reach_zero_need_the_area_factor():
     rng = np.random.default_rng(6)
     samples, _ = mocks.draw_clouds(rng, 0.7, size=150, forgetful=True, absorbed=False)
