@@ -1,6 +1,6 @@
 """The likelihood of a Poisson process whose events are known only as clouds of samples.
 
-    ln L = Σᵢ ln Σⱼ wᵢⱼ Φ(Pᵢⱼ) − ∫ A(P) Φ(P) dP        (Loredo 2004; Buchner et al. 2015)
+    ln L = Σᵢ ln Σⱼ wᵢⱼ Φ(Pᵢⱼ) − ∫ A(P) Φ(P) dP        (Loredo 2004; Buchner's 2014 talk)
 
 logN-logS and luminosity functions differ only in what P is.
 """

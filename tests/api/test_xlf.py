@@ -100,11 +100,11 @@ def test_count_rates_and_a_function_of_column_density():
         return shifted(log_l, z, shift) * (1 + tilt * (log_nh - 23) / 3) / 6
 
     rng = np.random.default_rng(9)
-    log_l, z, _, _ = mocks.draw_agn(rng, 0.5)
+    log_l, z, _, _ = mocks.draw_agn(rng, 1)
     log_nh = rng.triangular(20, 20, 26, len(z))  # a tilt of −1
     flux = 10 ** (log_l - mocks.dimming(z, log_nh))
     seen = mocks.detect(rng, np.log10(flux), 0)[1]
-    rates, curve = mocks.rate_table(), mocks.area_curve(0.5, 0)
+    rates, curve = mocks.rate_table(), mocks.area_curve(1, 0)
     rates["RATE_PER_L"], curve["log_flux"] = 1e11 * rates["FLUX_PER_L"], curve["log_flux"] + 11
     result = luminosity_function(
         Table({"rate": 1e11 * flux, "z": z, "nh": log_nh})[seen],
