@@ -2,7 +2,7 @@
 
     python scripts/closure_lognlogs.py [--surveys 100] [--figure docs/figures/lognlogs.png]
 
-A survey is 20 synthetic pn pointings of 20 ks in 2–4.5 keV, with chip gaps and vignetting.
+A survey is 20 synthetic pn pointings in 2–4.5 keV, with chip gaps and vignetting.
 Sources run down to a hundredth of the typical limit, and blank sky is searched for noise too.
 """
 
@@ -13,13 +13,14 @@ from pathlib import Path
 import numpy as np
 import population_mocks as mocks
 from astropy.table import Table
+from matplotlib.ticker import LogLocator
 
 import sensmap
 from sensmap.api.example import synthetic_pointing
 from sensmap.plotting.style import COLOURS, TWO_COLUMNS, paper_figure, save_figure
 from sensmap.simulation.fitter import Scene, inject_and_fit
 
-POINTINGS, EXPOSURE, DETML = 20, 20_000, 6
+POINTINGS, DETML = 20, 6
 # A fit searches 7 × 7 pixels, so blank sky offers about one trial in each such box.
 PIXELS_PER_TRIAL = 49
 ESTIMATORS = {
@@ -92,12 +93,13 @@ def draw(fluxes, results: dict, marks: dict, path: Path) -> None:
                 size=7,
             )
         axes.set(ylabel="N(>S) / truth", xlim=fluxes[[0, -1]], ylim=(0.75, 1.45))
+        axes.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
         axes.legend()
     save_figure(figure, path, dpi=130)
 
 
 def main(args: argparse.Namespace) -> None:
-    pointing = synthetic_pointing(exposure=EXPOSURE)
+    pointing = synthetic_pointing(exposure=args.exposure)
     maps = sensmap.sensitivity_map(
         pointing.background, exposure=pointing.exposure, mask=pointing.mask, detml=DETML
     )
@@ -144,6 +146,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--surveys", type=int, default=100)
     parser.add_argument("--pixels", type=int, default=1000, help="places where sources may lie")
+    parser.add_argument("--exposure", type=float, default=20_000, help="seconds")
     parser.add_argument("--seed", type=int, default=11)
     parser.add_argument("--figure", type=Path)
     warnings.filterwarnings("ignore", ".* left out")

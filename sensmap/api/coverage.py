@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _TEXT_SUFFIXES = (".txt", ".dat")
+# LFTools has room for 150 rows, and adds one.
+_LFTOOLS_ROWS = 149
 _OUR_MAP = re.compile(r"(COUNTS|RATE|FLUX)_(\w+)")
 _BY_UNIT = {"erg": "FLUX", r"/ ?s|s\W*-1": "RATE", r"^(count|ct)s?$": "COUNTS"}
 
@@ -80,18 +82,28 @@ class CoverageResult:
 
     def _two_columns(self) -> str:
         name, meta = self.table.colnames[1], self.table.meta
-        log_s, area = np.log10(self.table["S"]), np.asarray(self.table[name])
-        # A reader that interpolates needs rows on either side of every source, and no two alike.
-        rows = {f"{log_s[0] - 3:.8f}": area[0]} | {
-            f"{s:.8f}": a for s, a in zip(log_s, area, strict=True)
-        }
-        rows[f"{log_s[-1] + 5:.8f}"] = area[-1]
+        rows = _thinned(np.log10(np.asarray(self.table["S"])), np.asarray(self.table[name]))
+        stamped = ", ".join(f"{key} = {value}" for key, value in stamp("COVERAGE").items())
         lines = [
-            "# " + ", ".join(f"{key} = {value}" for key, value in stamp("COVERAGE").items()),
-            f"# {name}: {meta.get('MEANING') or area_meaning(name)}; S in {self.unit}",
+            f"# {name}: {meta.get('MEANING') or area_meaning(name)}; S in {self.unit}; {stamped}",
             f"# log_{meta['QUANTITY'].lower()} area_deg2",
         ]
-        return "\n".join([*lines, *(f"{s} {a:.8g}" for s, a in rows.items()), ""])
+        return "\n".join([*lines, *(f"{log_s:.6f} {area:.8g}" for log_s, area in rows), ""])
+
+
+def _thinned(log_s: NDArray, area: NDArray) -> NDArray:
+    """As many rows as LFTools holds, chosen so that interpolating them errs least."""
+    # It extrapolates past the ends, so both must be level.
+    log_s, area = np.r_[log_s[0] - 3, log_s, log_s[-1] + 5], np.pad(area, 1, "edge")
+    kept = np.isin(np.arange(len(area)), [0, 1, len(area) - 2, len(area) - 1])
+    # Small areas give sources large weights, so errors there count for more.
+    weight = 1 / np.sqrt(area + 0.01 * area[-1])
+    for _ in range(_LFTOOLS_ROWS - 4):
+        kept[np.argmax(weight * np.abs(np.interp(log_s, log_s[kept], area[kept]) - area))] = True
+    # The two rows of a step must stay apart in single precision.
+    gaps = 4e-6 * np.arange(kept.sum())
+    apart = np.minimum.accumulate((log_s[kept] - gaps)[::-1])[::-1] + gaps
+    return np.column_stack([apart, area[kept]])
 
 
 def coverage_format(path: PathLike) -> str:

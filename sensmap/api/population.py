@@ -13,13 +13,11 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from sensmap.api.table_result import TableResult
 from sensmap.errors import SensmapError
 from sensmap.io.area_curves import PLAIN, Coverage, curve_among
-from sensmap.io.atomic import PathLike, check_output
 from sensmap.io.catalogues import Catalogue
-from sensmap.io.results import write_table
 from sensmap.io.tables import column
-from sensmap.plotting.style import check_picture, save_figure
 from sensmap.population.fitting import Fit, Interval
 from sensmap.population.selection import AreaCurve
 
@@ -31,13 +29,11 @@ _DRAWERS = {"LOGNLOGS": "draw_counts", "XLF": "draw_luminosity_function"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PopulationResult:
-    """A logN-logS or a luminosity function. Printing it gives a summary.
+class PopulationResult(TableResult):
+    """A logN-logS or a luminosity function, as a table. Printing it gives a summary.
 
     Attributes
     ----------
-    table
-        The result, with the settings and the fitted parameters in its ``meta``.
     parameters
         Each fitted parameter's value and standard error, by name.
     left_out
@@ -48,29 +44,10 @@ class PopulationResult:
         The parameters' posterior samples, if they were drawn.
     """
 
-    kind: str
-    table: Table
     parameters: dict[str, tuple[float, float]]
     left_out: dict[str, NDArray[np.int64]]
     cautions: tuple[str, ...]
-    summary: str
-    samples: Table | None = None
-    inputs: tuple[Path, ...] = ()
-
-    def __repr__(self) -> str:
-        return self.summary
-
-    def write(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the table as FITS, ECSV or CSV, by the suffix. CSV cannot hold the meta."""
-        check_output(path, overwrite=overwrite, inputs=self.inputs)
-        write_table(self.table, path, self.kind)
-
-    def plot(self, path: PathLike | None = None, *, overwrite: bool = False) -> "Figure":
-        """Draw the result, and save the picture if a path is given."""
-        figure = resolve_name(f"sensmap.plotting.populations:{_DRAWERS[self.kind]}")(self.table)
-        if path is not None:
-            save_figure(figure, check_picture(path, overwrite=overwrite, inputs=self.inputs))
-        return figure
+    samples: Table | None
 
 
 @dataclass
@@ -110,10 +87,12 @@ class Report:
         for caution in cautions:
             warnings.warn(caution, stacklevel=3)
         paths = tuple(Path(source) for source in inputs if isinstance(source, str | OsPath))
-        summary = "\n".join(self.lines)
-        return PopulationResult(
-            kind, table, self.parameters, self.left_out, tuple(cautions), summary, samples, paths
-        )
+
+        def draw(table: Table) -> "Figure":
+            return resolve_name(f"sensmap.plotting.populations:{_DRAWERS[kind]}")(table)
+
+        basics = (kind, table, "\n".join(self.lines), draw, paths)
+        return PopulationResult(*basics, self.parameters, self.left_out, tuple(cautions), samples)
 
 
 def _left_out_line(rows: NDArray[np.int64], reason: str) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from numpy.typing import NDArray
 
 from sensmap.io.tables import numbers, read_table
@@ -47,6 +48,8 @@ def draw_counts(table: Table) -> Figure:
             sums = _interval(table, name) * factor
             _points(axes, flux, sums, sums[1] > 0, "direct sum, measured fluxes")
             axes.set(xscale="log", yscale="log", ylabel=label)
+            if flux[-1] < 100 * flux[0]:  # Minor ticks then get labels, which need room.
+                axes.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
             axes.set_xlabel("S" if unit is None else amplitude_label(fits_spelling(unit)))
         figure.legend(
             *figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2

@@ -97,7 +97,7 @@ class Sample:
         return float(mean), float(np.sqrt(variance + sway**2))
 
     def binned(self, fit: Fit, log_l_edges: Floats, redshift_edges: Floats) -> Binned:
-        """Φ times the ratio gives binned points (Miyaji, Hasinger & Schmidt 2001)."""
+        """The model's Φ times the ratio gives binned points, free of the bins' curvature."""
         edges = (log_l_edges, redshift_edges)
         seen = np.zeros([len(each) - 1 for each in edges])
         for _, places, by_node in self._memberships(fit):

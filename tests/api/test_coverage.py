@@ -41,7 +41,8 @@ def test_every_format_holds_the_count_of_pixels(limits, name):
 def test_two_columns_are_log_flux_and_area(limits):
     sky_coverage((limits * 1e-11, FRAME)).write("a.txt")
     log_flux, area = np.loadtxt("a.txt", unpack=True)
-    assert np.all(np.diff(log_flux) > 0)
+    assert np.all(np.diff(np.float32(log_flux)) > 0)
+    assert len(area) < 150  # LFTools has no room for more
     assert (log_flux[0] < -17, log_flux[-1] > -9, area[0]) == (True, True, 0)
 
 
