@@ -58,7 +58,11 @@ class Pixel:
         return mean, sigma
 
     def threshold(self, detml):
-        return chi2.isf(np.exp(-detml), len(self.images) + 2)
+        dof = len(self.images) + 2
+        if detml < 700:
+            return chi2.isf(np.exp(-detml), dof)
+        # Far out, the survival function is twice the density, to a part in the threshold.
+        return brentq(lambda x: chi2.logpdf(x, dof) + np.log(2) + detml, detml, 4 * detml)
 
     def limit(self, detml, percentile=50, **calibration):
         """The largest root, as a rate."""

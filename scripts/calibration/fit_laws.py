@@ -44,9 +44,12 @@ class LawsAlone(Calibration):
         return None
 
 
+LAWS_ALONE = LawsAlone("laws", "", FROM_LAW, FROM_LAW)
+
+
 def load_rows(folder):
     """One row for each scene and rung: what was measured, beside the uncorrected response."""
-    calibration, laws = LawsAlone("", "", FROM_LAW, FROM_LAW), shipped.parse_laws(EMPTY, joint=True)
+    laws = shipped.parse_laws(EMPTY, joint=True)
 
     def rows_of(job):
         with np.load(folder / "{}-{}.npz".format(*job)) as file:
@@ -54,7 +57,7 @@ def load_rows(folder):
             fits = file["fits"]
         field = training_field(*job)
         ladder = response_at(
-            field, [CENTRE] * 2, rates[1:], calibration, threads=1, laws=laws, with_features=True
+            field, [CENTRE] * 2, rates[1:], LAWS_ALONE, threads=1, laws=laws, with_features=True
         )
         scene = Scene.at(field, CENTRE, CENTRE)
         images, on_chip = len(scene.gain), 1 - ladder.features[0, :, NAMES.index("off_chip")]

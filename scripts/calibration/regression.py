@@ -31,7 +31,7 @@ def robust_weights(misfit):
 def solve(design, target):
     """Least squares, with just enough of a ridge for terms that are nearly the same."""
     normal = design.T @ design
-    return np.linalg.solve(normal + np.diag(1e-7 * normal.diagonal() + 1e-12), design.T @ target)
+    return np.linalg.solve(normal + np.diag(1e-5 * normal.diagonal() + 1e-12), design.T @ target)
 
 
 def select_terms(features, sensitivities, target, seeds, factors, count):

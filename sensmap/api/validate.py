@@ -98,8 +98,8 @@ def _error_of_mean(values: NDArray) -> float:
 
 def _summary(table: Table, setup: Setup) -> str:
     lines = [
-        f"DET_ML {setup.detml:g}, calibration {setup.calibration.name}, against sensmap's reference "
-        f"fitter; {table.meta['FITS']} sources for each pixel and curve"
+        f"DET_ML {setup.detml:g}, calibration {setup.calibration.name}, against sensmap's "
+        f"reference fitter; {table.meta['FITS']} sources for each pixel and curve"
     ]
     for group in dict.fromkeys(table["PIXELS"]):
         rows = table[table["PIXELS"] == group]

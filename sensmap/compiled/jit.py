@@ -11,7 +11,11 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cfunc_wrapper": True,
+}
 # Without reference counts, handing arrays down a chain of calls costs nothing.
 _CALLEE_OPTIONS = {"_nrt": False, **_OPTIONS}
 

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
 
@@ -24,6 +24,8 @@ _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
 _BITS = ir.VectorType(ir.IntType(1), WIDTH)
 _FUSE = ("contract",)
+# An intrinsic is called without its first parameter, which type checkers cannot know.
+intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 
 class _VectorType(types.Type):

@@ -213,6 +213,9 @@ def sum_footprint(block: Block, segment: Segment, image: int, rate: Lanes) -> Fi
         wing_mean = rate * rate * second  # an upper bound on their part of μ₃ₚ
         wing_ratio = np.fmax(rate * load(segment.wings, (image, ring, 1)) / second, 1e-3)
         weight = np.fmax(np.fmin(wing_ratio * wing_ratio, 1) / _WING_NONLINEARITY, least_weight)
+        # With little background, a count in the wings moves ΔC much more than it moves μ₃ₚ.
+        leverage = sums.score / sums.information
+        weight *= np.fmax(0.15 * leverage * leverage * leverage, 1)
         if not any_lane(wing_mean * weight > sums.mean):
             break
     wing_ratio = np.fmin(wing_ratio, 1e3)

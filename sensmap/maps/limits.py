@@ -222,9 +222,9 @@ def _check_grid(field: Field, calibration: Calibration, lowest_threshold: float)
     if origin is None:
         return
     for setting, made_with, used in [
+        ("nu", origin.dof, degrees_of_freedom(len(field.images))),
         ("PSF", origin.psf, field.psf_label),
         ("ecut", f"{origin.ecut:.4g}", f"{field.ecut:.4g}"),
-        ("nu", origin.dof, degrees_of_freedom(len(field.images))),
     ]:
         if made_with != used:
             raise SensmapError(

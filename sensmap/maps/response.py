@@ -34,6 +34,7 @@ from sensmap.theory.moments import (
     position_variance,
 )
 
+_REACH = 0.25
 # The closed forms are linear in log b, and stop making sense far outside any real background.
 _FORMULA_BACKGROUNDS = (1e-6, 1e5)
 
@@ -57,6 +58,7 @@ class Response(NamedTuple):
     footprints: NDArray[np.float32]
     expansions: NDArray[np.float32]
     position: NDArray[np.float32]
+    reach: NDArray[np.float32]  # how far from the anchor, in ln(amplitude), σ is trusted
     features: NDArray[np.float32]  # those of the amplitude last asked for
 
 
@@ -74,6 +76,7 @@ def new_response(segment: Segment) -> Response:
         segment.footprints,
         np.empty((len(segment.footprints), len(Expansion._fields), WIDTH), np.float32),
         np.empty((len(Position._fields), WIDTH), np.float32),
+        np.zeros(WIDTH, np.float32),
         np.zeros((len(Features._fields), WIDTH), np.float32),
     )
 
@@ -114,6 +117,10 @@ def set_anchor(block: Block, segment: Segment, response: Response, log_rate: Lan
         (pull_x / mean) * (pull_x / mean) + (pull_y / mean) * (pull_y / mean),
     )
     store(response.position, 0, position)
+    # The position's terms are not expanded, and σ matters the more the wider it is.
+    lopsided = 1 / np.fmax(position.kept, 0.1) - 1 + position.drift
+    reach = _REACH / (1 + 8 * lopsided + 8 * variance / (mean * mean))
+    store(response.reach, 0, np.fmax(reach, 0.01))
 
 
 @inlined

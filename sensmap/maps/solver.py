@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.calibration.choice import FROM_GRID, FROM_LAW
-from sensmap.calibration.features import Position
 from sensmap.calibration.laws import FIRST_TRUE_FLUX_LAW, Laws, evaluate_law
 from sensmap.compiled.jit import inlined, kernel, shared
 from sensmap.compiled.lanes import WIDTH, Lanes, any_lane, load, load_record, splat, store
@@ -21,9 +20,7 @@ from sensmap.theory.moments import TINY
 COUNTS_PER_RATE, R_EML, N_IMAGES, FLAGS, ON_CHIP, SELECTION = range(6)
 CURVES = SELECTION + len(Selection._fields)
 
-# How far from the anchor, in ln(amplitude), the expansions of μ₃ₚ and of σ are trusted.
 _MEAN_REACH = 0.4
-_SIGMA_REACH = 0.2
 _LAST_STEP = 2e-3
 _MAX_STEPS = 60
 # With a threshold below R, every amplitude passes. The limit is then this many counts.
@@ -94,17 +91,16 @@ def _solve_segment(
     pixel = _describe(segment.footprints, question)
     percentiles = len(question.percentile_probits)
     # A user's grid moves true-flux completeness too. The paper's rules only approximate the
-    # reference fit, so beside them completeness takes the measured crossing.
-    own_reference = question.rules[0] == FROM_LAW or question.rules[0] == FROM_GRID
+    # reference fit, so beside them completeness takes a second root, the measured crossing.
+    means = 1 if question.rules[0] == FROM_LAW or question.rules[0] == FROM_GRID else 2
 
-    # Percentiles come first: their anchor is then close enough for the mean too.
     anchor, moved, log_limit = splat(np.inf), splat(0), splat(0)
     shape = (splat(0), splat(0))
-    for curve in range(percentiles + 1 + (not own_reference)):
-        probit = question.percentile_probits[curve] if curve < percentiles else np.float32(0)
-        rules = question.rules if curve <= percentiles else (FROM_LAW, FROM_LAW)
-        # The row above gives the start, moved as the previous curve moved.
-        remembered = (curve, x // WIDTH % 2)
+    for root in range(means + percentiles):
+        probit = question.percentile_probits[root - means] if root >= means else np.float32(0)
+        rules = (FROM_LAW, FROM_LAW) if 0 < root < means else question.rules
+        # The row above gives the start, moved as the previous root moved.
+        remembered = (root, x // WIDTH % 2)
         guess = load(guesses, remembered)
         start = guess - pixel.depth
         log_rate, anchor, moments = _find_root(
@@ -112,19 +108,20 @@ def _solve_segment(
         )
         moved = log_rate - start
         store(guesses, remembered, np.where(wanted > 0, guess + moved, guess))
-        if curve < percentiles:
-            put(out, (CURVES + curve, y, x), wanted, np.exp(log_rate))
-        elif curve == percentiles:
+        if root == 0:
             log_limit = log_rate
             put(out, (R_EML, y, x), wanted, moments.residual)
             shape = _pass_shape(response, question, pixel, moments, log_rate - anchor)
+        if root == means - 1:
+            selection = _selection(response, question.laws, log_limit, shape, log_rate, anchor)
+            for index in range(len(selection)):
+                put(out, (SELECTION + index, y, x), wanted, selection[index])
+            for index in range(len(question.completeness_probits)):
+                limit = complete_at(selection, question.completeness_probits[index])
+                put(out, (CURVES + percentiles + index, y, x), wanted, limit)
+        elif root >= means:
+            put(out, (CURVES + root - means, y, x), wanted, np.exp(log_rate))
 
-    selection = _selection(response, question.laws, log_limit, shape, log_rate, anchor)
-    for index in range(len(selection)):
-        put(out, (SELECTION + index, y, x), wanted, selection[index])
-    for index in range(len(question.completeness_probits)):
-        limit = complete_at(selection, question.completeness_probits[index])
-        put(out, (CURVES + percentiles + index, y, x), wanted, limit)
     put(out, (COUNTS_PER_RATE, y, x), wanted, pixel.counts_per_rate)
     put(out, (N_IMAGES, y, x), wanted, pixel.images)
     put(out, (ON_CHIP, y, x), wanted, pixel.on_chip)
@@ -180,8 +177,10 @@ def _find_root(
     log_rate = np.where(live, np.fmax(log_rate, lowest + 7), 0)
     step = last_excess = splat(0)
     longest = splat(3)
+    # The mean stays close to its anchor, since the selection function is read around it.
+    reach = _MEAN_REACH if probit == 0 else 1 / max(abs(probit) / 1.3, 1)
     for _ in range(_MAX_STEPS):
-        if any_lane(live & (abs(log_rate - anchor) > _reach(response, probit))):
+        if any_lane(live & (abs(log_rate - anchor) > reach * load(response.reach, 0))):
             anchor = log_rate
             set_anchor(block, segment, response, anchor)
         moments = moments_at(response, laws, rules, log_rate - anchor)
@@ -202,15 +201,6 @@ def _find_root(
         if not any_lane(abs(step) > _LAST_STEP * 0.99):
             break
     return log_rate, anchor, moments
-
-
-@inlined
-def _reach(response: Response, probit: float) -> Lanes:
-    if probit == 0:
-        return splat(_MEAN_REACH)
-    # The position's share of the variance is not expanded, so the reach shrinks as it grows.
-    kept = np.fmax(load_record(response.position, 0, Position).kept, 0.1)
-    return _SIGMA_REACH / (1 + 4 * abs(probit) * (1 / kept - 1))
 
 
 @inlined

@@ -27,8 +27,8 @@ def draw_grid(table: Table) -> "Figure":
         axes = figure.add_subplot(xlabel="Off-axis angle (arcmin)", ylabel=r"$R_\mathrm{eml}$")
         for sector in np.unique(table["sector_phi"]):
             rows = table[table["sector_phi"] == sector]
-            columns = (rows[name] for name in ("offaxis_arcmin", "r_eml", "r_eml_error"))
-            axes.errorbar(*columns, fmt="o-", markersize=3, label=f"sector {sector:g}")
+            x, y, error = (rows[name] for name in ("offaxis_arcmin", "r_eml", "r_eml_error"))
+            axes.errorbar(x, y, error, fmt="o-", markersize=3, label=f"sector {sector:g}")
         axes.set_title(plain_text(f"DET_ML {table.meta['DETML']:g}, {table.meta['FITTER']}"))
         axes.legend(ncols=2)
     return figure

@@ -101,7 +101,7 @@ def position_variance(block: PositionBlock, x: Lanes, y: Lanes) -> Lanes:
     tilt = block.xy / pivot
     rest = np.fmin(block.xx, block.yy) - tilt * block.xy
     across = second - tilt * first
-    kept = np.where(rest > _SINGULAR * pivot, across * across / np.fmax(rest, TINY), 0)
+    kept: Lanes = np.where(rest > _SINGULAR * pivot, across * across / np.fmax(rest, TINY), 0)
     return first * first / pivot + kept
 
 

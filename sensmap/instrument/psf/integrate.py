@@ -48,8 +48,8 @@ def _quadrature_rules() -> NDArray[np.float32]:
     """Nodes and weights on a unit pixel, shape (rule, 2, node)."""
     rules = np.zeros((len(_ORDERS), 2, max(_ORDERS)), np.float32)
     for rule, order in zip(rules, _ORDERS, strict=True):
-        rule[:, :order] = np.polynomial.legendre.leggauss(order)
-    return rules / 2
+        rule[:, :order] = np.divide(np.polynomial.legendre.leggauss(order), 2)
+    return rules
 
 
 @kernel

@@ -1,0 +1,51 @@
+"""The shipped calibration against the reference fitter. scripts/calibration/check.py goes wider."""
+
+import numpy as np
+import pytest
+
+from sensmap.calibration.choice import CLOSED_FORM, MEASURED
+from sensmap.instrument.psf.epic import epic_psf
+from sensmap.instrument.psf.profiles import KingPsf
+from sensmap.maps.curves import requested_curves
+from sensmap.maps.field import Field
+from sensmap.simulation.checks import check_pixels
+from tests.fields import CENTRE, flat_field, flat_image
+
+CURVES = requested_curves([10, 2.3], [10, 90])
+WHOLE_CHIP = {"MEAN": 2, "P10": 3, "P2_3": 1.5, "C10": 2, "C90": 2}
+BESIDE_GAP = {"MEAN": 3, "P10": 5, "C10": 2, "C90": 2}
+JOINT = {"MEAN": 3, "P10": 4, "C10": 3, "C90": 3}
+GAP = np.tile(np.abs(np.arange(31) - 18) > 1, (31, 1))
+
+
+def errors(field, detml, calibration=MEASURED, fits=8000):
+    settings = {"detml": detml, "curves": CURVES, "calibration": calibration}
+    checks = check_pixels(field, CENTRE, fits=fits, seed=31, **settings)
+    return {name: 100 * (check.measured - check.promised).item() for name, check in checks.items()}
+
+
+def joint(times, background):
+    shares = np.divide(times, np.sum(times))
+    return Field(tuple(flat_image(background * share, share=share) for share in shares))
+
+
+@pytest.mark.parametrize(
+    ("field", "detml", "allowed"),
+    [
+        (flat_field(0.005, psf=epic_psf("MOS1", 1.4), axis=(-60, 40)), 8, WHOLE_CHIP),
+        (flat_field(0.04, psf=epic_psf("pn", 3), axis=(150, 90)), 6, WHOLE_CHIP),
+        (flat_field(0.3, psf=KingPsf(4, 1.5)), 5, WHOLE_CHIP),
+        (flat_field(2, psf=KingPsf(16, 1.7)), 20, WHOLE_CHIP),
+        (flat_field(0.04, mask=GAP), 6, BESIDE_GAP),
+        (joint([20, 1], 0.2), 10, JOINT),
+        (joint([3, 1, 1], 0.1), 6, JOINT),
+        (joint(np.geomspace(1, 20, 15), 0.3), 6, JOINT),
+    ],
+)
+def test_limits_keep_their_promises(field, detml, allowed):
+    found = errors(field, detml)
+    assert all(abs(found[name]) <= allowed[name] for name in allowed), found
+
+
+def test_the_closed_form_fails_beside_a_gap():
+    assert errors(flat_field(0.04, mask=GAP), 6, CLOSED_FORM)["P10"] < -WHOLE_CHIP["P10"]

@@ -1,0 +1,36 @@
+import numba
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from sensmap import SensmapError
+from sensmap.compiled.lanes import WIDTH, load, store
+from sensmap.compiled.threads import run_in_threads
+from sensmap.theory.normal import normal_cdf
+
+
+@numba.njit
+def elementary(x, out):
+    for start in range(0, x.shape[1], WIDTH):
+        store(out, (0, start), np.log(load(x, (0, start))))
+        store(out, (1, start), np.log1p(load(x, (1, start))))
+        store(out, (2, start), np.exp(load(x, (2, start))))
+        store(out, (3, start), normal_cdf(load(x, (3, start))))
+
+
+def test_vector_functions_keep_float32_precision():
+    positive = np.geomspace(1e-20, 1e20, 4096)
+    x = np.array([positive, positive, np.linspace(-20, 20, 4096), np.linspace(-9, 9, 4096)], "f4")
+    out = np.empty_like(x)
+    elementary(x, out)
+    exact = x.astype(float)
+    np.testing.assert_allclose(out[0], np.log(exact[0]), rtol=5e-7)
+    np.testing.assert_allclose(out[1], np.log1p(exact[1]), rtol=5e-7)
+    np.testing.assert_allclose(out[2], np.exp(exact[2]), rtol=3e-6)
+    np.testing.assert_allclose(out[3], norm.cdf(exact[3]), rtol=3e-5)
+
+
+def test_threads_keep_the_order_and_refuse_none():
+    assert list(run_in_threads(abs, range(0, -50, -1), 3)) == list(range(50))
+    with pytest.raises(SensmapError, match="threads"):
+        list(run_in_threads(abs, [1], 0))
