@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -24,7 +25,10 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk and releases the GIL."""
     # numba checks only the kernel's own file, and would serve stale code after a callee changed.
     function.__qualname__ += f"_{_source_digest()}"
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # Where no folder is writable, every run compiles.
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def shared(function: Function) -> Function:

@@ -195,8 +195,8 @@ def sum_footprint(block: Block, segment: Segment, image: int, rate: Lanes) -> Fi
     if not any_lane(rate > 0):
         return sums
     # Beside a gap the position takes much of the variance, and its sums must be more complete.
-    off_chip = 1 - load_record(segment.footprints, image, Footprint).on_chip
-    least_weight = np.where(rate > 0, 1 + off_chip * (10 + 300 * off_chip), 1) / _WING_SHARE
+    on_chip = np.fmax(load_record(segment.footprints, image, Footprint).on_chip, 0.05)
+    least_weight = (11 - 10 * on_chip) * np.exp(-6 * np.log(on_chip)) / _WING_SHARE
     wing_mean = wing_ratio = zero
     for ring in range(segment.wings.shape[1]):
         for rank in range(WIDTH):

@@ -1,0 +1,21 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: map test lint
+
+map: .venv/installed
+	$(BIN)/make-sensmap data/bkg.fits.gz --exposure data/exp.fits.gz --mask data/mask.fits.gz \
+		--detml 6 --percentile 10 --completeness 90 --plot bkg_sensmap.png --overwrite
+
+test: .venv/installed
+	$(BIN)/python -m pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
