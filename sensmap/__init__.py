@@ -26,6 +26,8 @@ _HOMES = {
     "sensitivity_map": "api.sensitivity",
     "synthetic_pointing": "api.example",
     "write_example": "api.example",
+    "SurveyCoverage": "survey.result",
+    "survey_coverage": "survey.run",
     "sky_coverage": "api.coverage",
 }
 

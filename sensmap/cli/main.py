@@ -20,6 +20,7 @@ COMMANDS = {
     "example": "write a synthetic field and a small survey to try things on",
     "validate": "check a field's limits by injection and recovery",
     "calibrate": "measure a residual grid, against our fitter or your emldetect",
+    "survey": "coverage of many overlapping pointings",
     "coverage": "area curve from any limit map",
     "lognlogs": "source counts from a catalogue and its coverage",
     "xlf": "luminosity function from a catalogue and its coverage",

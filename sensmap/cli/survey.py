@@ -1,0 +1,61 @@
+"""The sky coverage of many pointings, in which each patch of sky counts once.
+
+A run that was cut short resumes when the same command is given again.
+
+examples:
+  sensmap survey manifest.csv --overlap deepest --percentile 10 -o survey
+  sensmap survey observations/ --select 4 --overlap joint --include optical.reg -o survey
+  sensmap survey manifest.csv --overlap any --scheduler tcp://node1:8786 -o survey
+"""
+
+import argparse
+
+from sensmap.cli.options import CURVE_OPTIONS, REGION_OPTIONS, add_options, add_output, keywords
+from sensmap.cli.running import announce_compilation, importing
+
+_FOR_EACH_POINTING = ("ecf", "sky_background", "psf", "ecut", "instrument", "band", "select")
+_KEYWORDS = (
+    *(*_FOR_EACH_POINTING, *CURVE_OPTIONS, *REGION_OPTIONS),
+    *("overlap", "skip_bad", "plot", "overwrite", "scheduler", "threads"),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MANIFEST -o DIR [options]"
+    parser.add_argument(
+        "manifest",
+        metavar="MANIFEST",
+        help="a table with the columns pointing, background, exposure, and optionally mask and "
+        "ecf; or a folder of pipeline folders",
+    )
+    parser.add_argument(
+        "--overlap",
+        type=str.lower,
+        choices=("deepest", "any", "joint"),
+        help="how the catalogue treats overlaps: the best pointing, a detection in any, or one "
+        "fit to all images (default: deepest)",
+    )
+    parser.add_argument(
+        "--skip-bad", action="store_true", help="leave out bad pointings, and list them"
+    )
+    add_options(parser.add_argument_group("each pointing"), *_FOR_EACH_POINTING)
+    add_options(parser.add_argument_group("the limits"), *CURVE_OPTIONS, *REGION_OPTIONS)
+    output = parser.add_argument_group("the output")
+    add_output(output, "the folder for tables, mosaics and a picture", required=True, metavar="DIR")
+    add_options(output, "plot", "quiet")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+    add_options(parser, "threads")
+
+
+def run(args: argparse.Namespace) -> None:
+    with importing():
+        from sensmap.survey.run import survey_coverage
+
+    with announce_compilation(quiet=args.quiet):
+        options = keywords(args, *_KEYWORDS)
+        result = survey_coverage(args.manifest, args.output, progress=not args.quiet, **options)
+    if not args.quiet:
+        print(
+            f"{result.summary()}\nWrote          {args.output}"
+            + (f" and {args.plot}" if args.plot else "")
+        )

@@ -1,0 +1,81 @@
+"""A survey on the sky, beside its area curves."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from sensmap.io.area_curves import quantity_in
+from sensmap.io.fitsfiles import open_fits
+from sensmap.io.tables import numbers, read_table
+from sensmap.plotting.maps import amplitude_label, draw_area_curves, draw_maps
+from sensmap.plotting.style import ONE_COLUMN, TWO_COLUMNS, paper_figure
+
+
+def draw_survey_file(path: Path) -> Figure:
+    """`draw_survey`, for a survey's coverage file."""
+    with open_fits(path) as hdus:
+        return draw_survey(hdus)
+
+
+def draw_pointings_file(path: Path) -> Figure:
+    """A survey's table of pointings, on the whole sky."""
+    table = read_table(path)
+    with paper_figure(1.5 * ONE_COLUMN, ONE_COLUMN) as figure:
+        columns = {
+            name: numbers(table, name, source=path) for name in ("RA", "DEC", "MEDIAN_LIMIT")
+        }
+        _draw_sky(figure, 111, columns, "")
+    return figure
+
+
+def draw_survey(hdus: fits.HDUList) -> Figure:
+    """The limits of a compact survey, or the pointings of a scattered one, and the areas."""
+    header, quantity = hdus[0].header, quantity_in(hdus, None, "the survey")
+    table = hdus[f"COVERAGE_{quantity}"]
+    if "OVERVIEW_MEAN" in hdus:
+        overviews = {curve: hdus[f"OVERVIEW_{curve}"] for curve in header["CURVES"].split()}
+        maps = [
+            fits.ImageHDU(hdu.data, hdu.header, f"{quantity}_{c}") for c, hdu in overviews.items()
+        ]
+        figure = draw_maps(fits.HDUList([hdus[0], table, *maps]))
+        axes = figure.axes[-1]
+    else:
+        unit = table.columns["S"].unit
+        with paper_figure(1.2 * TWO_COLUMNS, 1.15 * ONE_COLUMN) as figure:
+            cells = figure.add_gridspec(1, 2, width_ratios=(1.6, 1))
+            _draw_sky(figure, cells[0], hdus["POINTINGS"].data, unit)
+            axes = figure.add_subplot(cells[1])
+            draw_area_curves(axes, table.data, unit)
+    skipped = f" ({header['NSKIPPED']} skipped)" if header["NSKIPPED"] else ""
+    count = f"{header['NPOINT']} pointing{'s' * (header['NPOINT'] != 1)}{skipped}"
+    axes.set_title(f"{count}, DET_ML ≥ {header['DETML']:g}\noverlaps: {header['OVERLAP']}", size=9)
+    return figure
+
+
+def _draw_sky(figure: Figure, cell: Any, pointings: Any, unit: str) -> None:
+    """A dot for each pointing, with RA rising to the left and the deepest on top."""
+    ra, dec, limits = (np.asarray(pointings[name]) for name in ("RA", "DEC", "MEDIAN_LIMIT"))
+    order = np.argsort(-limits)[: np.isfinite(limits).sum()]
+    axes = figure.add_subplot(cell, projection="mollweide")
+    dots = axes.scatter(
+        np.radians(180 - ra[order] % 360),
+        np.radians(dec[order]),
+        c=limits[order],
+        s=np.clip(3000 / len(order), 2, 30),
+        cmap="viridis_r",
+        norm=LogNorm(limits[order].min() / 1.2, limits[order].max() * 1.2),
+        linewidths=0,
+        clip_on=False,
+        zorder=3,
+    )
+    ticks = np.arange(60, 360, 60)
+    axes.set_xticks(np.radians(180 - ticks), [f"{tick}°" for tick in ticks], color="0.4")
+    axes.set_yticks(np.radians(np.arange(-60, 61, 30)))
+    axes.grid(color="0.85", linewidth=0.5)
+    axes.set(xlabel="Right ascension", ylabel="Declination", title="Each pointing's median limit")
+    bar = figure.colorbar(dots, cax=axes.inset_axes((0.1, -0.2, 0.8, 0.05)), location="bottom")
+    bar.set_label(amplitude_label(unit))

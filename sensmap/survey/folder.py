@@ -1,0 +1,93 @@
+"""A survey's output folder: what it holds, and how a new result takes the place of an old one."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from shutil import rmtree
+from typing import Any
+
+from sensmap.errors import SensmapError
+from sensmap.io.atomic import PathLike, atomic_write, check_output
+from sensmap.io.results import read_kind, stamp
+from sensmap.survey import store
+from sensmap.survey.pointings import Pointing
+
+COVERAGE, TABLE, PICTURE, RECORD = FILES = (
+    "coverage.fits",
+    "pointings.csv",
+    "survey.png",
+    "inputs.json",
+)
+MOSAICS = "mosaics"
+#: In the work folder, while the files are being moved into place.
+PUBLISHING = "publishing"
+
+
+def check_folder(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()) -> Path:
+    """Refuse an output folder that must not or cannot be written. Nothing is created."""
+    folder, inputs = Path(path).expanduser(), list(inputs)
+    for each in (folder, folder / MOSAICS):
+        nearest = next(place for place in (each, *each.absolute().parents) if place.exists())
+        if not nearest.is_dir():
+            raise SensmapError(f"{nearest}: is a file, where the survey needs a folder")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise SensmapError(f"{folder}: no permission to write in {nearest}")
+    if folder.is_dir():
+        was_cut_short = (folder / store.FOLDER / PUBLISHING).exists()
+        overwrite |= was_cut_short and not (folder / COVERAGE).exists()
+        for name in FILES:
+            check_output(folder / name, overwrite=overwrite, inputs=inputs)
+        for mosaic in _own_mosaics(folder):
+            check_output(mosaic, overwrite=overwrite)
+    return folder.absolute()
+
+
+def publish(staged: Path, folder: Path) -> None:
+    """Move a whole result into the folder, and remove the work.
+
+    The coverage file goes first and comes last: while it is there, all the rest belongs to it.
+    """
+    work = folder / store.FOLDER
+    old, new = set(_own_mosaics(folder)), sorted((staged / MOSAICS).glob("*.fits"))
+    for path in new:
+        if (taken := folder / MOSAICS / path.name).exists() and taken not in old:
+            raise SensmapError(f"{taken}: is in the way of a mosaic; move it, and run again")
+    (work / PUBLISHING).touch()
+    (folder / MOSAICS).mkdir(exist_ok=True)
+    for path in (folder / COVERAGE, *old):
+        path.unlink(missing_ok=True)
+    for path in (*new, *(staged / name for name in reversed(FILES))):
+        path.replace(folder / path.relative_to(staged))
+    rmtree(work, ignore_errors=True)
+
+
+def write_record(path: Path, folder: Path, overlap: str, pointings: Sequence[Pointing]) -> None:
+    """Write what `read_record` needs to load the pointings again."""
+    record = stamp("INPUTS") | {"folder": str(folder.resolve()), "overlap": overlap}
+    with atomic_write(path) as temporary, temporary.open("w") as file:
+        json.dump(record | {"pointings": pointings}, file, default=Pointing.to_json)
+
+
+def read_record(folder: Path) -> tuple[Path, str, list[Pointing]]:
+    """Where a survey was written, its overlap rule, and its pointings in order of rank."""
+    if (kind := read_kind(folder / COVERAGE)) != "SURVEY":
+        raise SensmapError(f"{folder}: holds a result of kind {kind}, not a survey")
+    try:
+        record: dict[str, Any] = json.loads((folder / RECORD).read_bytes())
+        pointings = [Pointing.from_json(fields) for fields in record["pointings"]]
+        return Path(record["folder"]), record["overlap"], pointings
+    except (OSError, ValueError, KeyError, TypeError):
+        raise SensmapError(f"{folder / RECORD}: is missing or damaged") from None
+
+
+def _own_mosaics(folder: Path) -> list[Path]:
+    """Other files that users keep beside the mosaics are left alone."""
+
+    def is_ours(path: Path) -> bool:
+        try:
+            return read_kind(path) == "MOSAIC"
+        except SensmapError:
+            return False
+
+    return list(filter(is_ours, (folder / MOSAICS).glob("[0-9][0-9][0-9][0-9]*_*.fits")))

@@ -1,0 +1,218 @@
+"""The fits behind a finished survey, at given positions on the sky."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from astropy.wcs import WCS
+from numpy.typing import ArrayLike, NDArray
+
+from sensmap.calibration.choice import Calibration
+from sensmap.io.atomic import PathLike
+from sensmap.io.frames import radec_to_pixel, unit_vectors
+from sensmap.io.locations import Location
+from sensmap.io.setup import Setup
+from sensmap.maps.curves import MEAN, Curve
+from sensmap.maps.field import Field
+from sensmap.survey.folder import read_record
+from sensmap.survey.joint import joint_fields
+from sensmap.survey.patches import DEEPEST, JOINT
+from sensmap.survey.pointings import Pointing, solve, usable_pixels
+from sensmap.survey.sky import Box, chord, find_neighbours
+
+Indices = NDArray[np.int64]
+Loader = Callable[[Pointing], Setup]
+
+
+@dataclass(frozen=True, eq=False)
+class CoveringFit:
+    """One fit, and the positions that it covers.
+
+    Attributes
+    ----------
+    pointings
+        The names of the pointings whose images are in `field`.
+    rate_per_flux
+        The field's rate over a flux in erg cm⁻² s⁻¹. None for a survey without ECFs.
+    rate_per_amplitude
+        The field's rate over the S of the survey's last coverage table: `rate_per_flux` or,
+        without ECFs, the number of `pointings`, whose rates the field adds up.
+    indices, x, y
+        The positions' places in the arrays that were given, and their pixels in `field`.
+    is_deepest
+        For each position, whether this is the fit that gives its fitted-amplitude limits.
+    """
+
+    pointings: tuple[str, ...]
+    overlap: str
+    field: Field
+    wcs: WCS
+    detml: float
+    curves: tuple[Curve, ...]
+    calibration: Calibration
+    exposure_unit: str
+    rate_per_flux: float | None
+    rate_per_amplitude: float
+    indices: Indices
+    x: Indices
+    y: Indices
+    is_deepest: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class _Hits:
+    """The positions that a pointing covers, and its pixels there."""
+
+    pointing: Pointing
+    indices: Indices
+    x: Indices
+    y: Indices
+
+    def only(self, chosen: NDArray[np.bool_]) -> "_Hits":
+        return _Hits(self.pointing, self.indices[chosen], self.x[chosen], self.y[chosen])
+
+    def mask(self) -> NDArray[np.bool_]:
+        mask = np.zeros(self.pointing.shape, bool)
+        mask[self.y, self.x] = True
+        return mask
+
+
+def covering_fits(
+    folder: PathLike, ra: ArrayLike, dec: ArrayLike, *, threads: int | None = None
+) -> Iterator[CoveringFit]:
+    """Yield the fits that cover positions in a survey, one at a time, by its overlap rule.
+
+    A position outside the pointings or the regions is in none. Any other is in exactly one fit
+    with `is_deepest` set, which gives everything about *fitted* amplitudes: the MEAN and P limits
+    and the pass probability. How the fits combine for *true* amplitudes depends on the rule:
+
+    - ``deepest`` and ``joint``: that fit is the position's only one. It is the pointing with the
+      lowest MEAN limit there, or a field with the images of all the pointings that cover it.
+    - ``any``: the position is in the fit of every pointing that covers it, and a source of true
+      amplitude S is detected with probability 1 − Π(1 − Pₖ), each Pₖ being taken at the rate
+      S × `rate_per_amplitude` of its own fit.
+
+    Parameters
+    ----------
+    folder
+        What `survey_coverage` wrote. Inputs are looked for where they were, then at the same place
+        relative to it.
+    ra, dec
+        J2000 positions in degrees. Those that are not finite are in no fit.
+
+    Raises
+    ------
+    SensmapError
+        If an input that is needed is gone or has changed.
+    """
+    old_folder, overlap, pointings = read_record(Path(folder))
+    ra, dec = (np.asarray(angle, float).reshape(-1) for angle in (ra, dec))
+
+    def find(place: Location) -> Path:
+        relative = os.path.relpath(place.real, old_folder)
+        moved = Path(os.path.normpath(Path(folder).resolve() / relative))
+        return next((path for path in (place.path, moved) if path.exists()), place.path)
+
+    load = lru_cache(maxsize=2)(lambda pointing: pointing.load(find))
+    found = list(_find_hits(pointings, ra, dec, load))
+    if overlap == JOINT:
+        yield from _joint_fits(found, len(ra), load)
+        return
+    deepest = _deepest(found, len(ra), load, threads)
+    for number, hits in enumerate(found):
+        hits = hits.only(deepest[hits.indices] == number) if overlap == DEEPEST else hits
+        if len(hits.indices):
+            fit = _own_fit(hits, load(hits.pointing), overlap)
+            yield replace(fit, is_deepest=deepest[hits.indices] == number)
+
+
+def _find_hits(
+    pointings: Sequence[Pointing], ra: NDArray, dec: NDArray, load: Loader
+) -> Iterator[_Hits]:
+    from scipy.spatial import KDTree
+
+    finite = np.flatnonzero(np.isfinite(ra) & (abs(dec) <= 90))
+    tree = KDTree(unit_vectors(ra[finite], dec[finite]))
+    for pointing in pointings:
+        cap = pointing.cap
+        near = finite[sorted(tree.query_ball_point(unit_vectors(*cap[:2]), chord(cap.radius)))]
+        if len(near) == 0:
+            continue
+        setup = load(pointing)
+        pixels = np.floor(np.add(radec_to_pixel(setup.observation.wcs, ra[near], dec[near]), 0.5))
+        x, y = np.nan_to_num(pixels, nan=-1).clip(-1, np.flip(pointing.shape)[:, None]).astype(int)
+        covered = np.pad(usable_pixels(setup) & pointing.reported(), 1)[y + 1, x + 1]
+        if covered.any():
+            yield _Hits(pointing, near, x, y).only(covered)
+
+
+def _deepest(found: Sequence[_Hits], count: int, load: Loader, threads: int | None) -> Indices:
+    """For each position, which of `found` has the lowest limit. Only contests are solved."""
+    contenders, winner, lowest = np.zeros(count, int), np.full(count, -1), np.full(count, np.inf)
+    for number, hits in reversed(list(enumerate(found))):
+        contenders[hits.indices] += 1
+        winner[hits.indices] = number
+    for number, hits in enumerate(found):
+        hits = hits.only(contenders[hits.indices] > 1)
+        if len(hits.indices):
+            rates = solve(load(hits.pointing), hits.mask(), threads).rate[MEAN.name]
+            limits = rates[hits.y, hits.x] / hits.pointing.rate_per_amplitude
+            deeper = limits < lowest[hits.indices]
+            lowest[hits.indices[deeper]], winner[hits.indices[deeper]] = limits[deeper], number
+    return winner
+
+
+def _joint_fits(found: Sequence[_Hits], count: int, load: Loader) -> Iterator[CoveringFit]:
+    taken = np.zeros(count, bool)
+    neighbours = find_neighbours([hits.pointing.cap for hits in found]) if found else []
+    for number, hits in enumerate(found):
+        hits = hits.only(~taken[hits.indices])
+        if len(hits.indices) == 0:
+            continue
+        taken[hits.indices] = True
+        later = [found[other] for other in neighbours[number] if other > number]
+        shared = [
+            (other.pointing, hits.only(np.isin(hits.indices, other.indices))) for other in later
+        ]
+        covers = [(pointing, both.mask()) for pointing, both in shared if len(both.indices)]
+        setup, alone = load(hits.pointing), np.ones(len(hits.indices), bool)
+        for joint in joint_fields(hits.pointing, setup, covers, load):
+            box = joint.box
+            wanted = Box.whole(hits.pointing.shape).cut(joint.wanted, box)[hits.y, hits.x]
+            alone &= ~wanted
+            fit = _own_fit(hits.only(wanted), setup, JOINT)
+            yield replace(
+                fit,
+                pointings=tuple(pointing.name for pointing in joint.pointings),
+                field=joint.field,
+                wcs=hits.pointing.grid(box).wcs,
+                rate_per_flux=fit.rate_per_flux and joint.rate_per_amplitude,
+                rate_per_amplitude=joint.rate_per_amplitude,
+                x=fit.x - box.left,
+                y=fit.y - box.bottom,
+            )
+        if alone.any():
+            yield _own_fit(hits.only(alone), setup, JOINT)
+
+
+def _own_fit(hits: _Hits, setup: Setup, overlap: str) -> CoveringFit:
+    pointing = hits.pointing
+    return CoveringFit(
+        pointings=(pointing.name,),
+        overlap=overlap,
+        field=setup.observation.field,
+        wcs=setup.observation.wcs,
+        detml=setup.detml,
+        curves=setup.curves,
+        calibration=setup.calibration,
+        exposure_unit=pointing.exposure_unit,
+        rate_per_flux=pointing.rate_per_flux,
+        rate_per_amplitude=pointing.rate_per_amplitude,
+        indices=hits.indices,
+        x=hits.x,
+        y=hits.y,
+        is_deepest=np.ones(len(hits.indices), bool),
+    )

@@ -1,0 +1,171 @@
+"""Which files make up each pointing: from a manifest, or from a folder of pipeline folders."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+
+from sensmap.errors import SensmapError
+from sensmap.io.fitsfiles import split_extension
+from sensmap.io.pipeline import is_pipeline_folder, parse_product, scan_folder
+from sensmap.io.tables import TableSource, column, find_column, numbers, read_table, source_name
+from sensmap.io.text_tables import MISSING
+
+#: The columns of a manifest, each with the other names that it may go by.
+COLUMNS = {
+    "pointing": ("obs_id", "obsid"),
+    "background": ("bkg", "backgrounds", "background_map", "bkgmap"),
+    "exposure": ("exp", "exposures", "exposure_map", "expmap"),
+    "mask": ("masks", "mask_file", "detection_mask", "detmask"),
+    "ecf": ("ecfs",),
+    "sky_background": (),
+    "instrument": (),
+    "band": (),
+    "psf": (),
+}
+_IMAGES = ("background", "exposure", "mask")
+_NUMBERS = ("ecf", "sky_background")
+_PROFILE = re.compile(r"(?i)\s*(king|gaussian)\s*:")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A pointing as it was listed: keywords of `load_setup`, or what is wrong with the entry."""
+
+    name: str
+    options: dict[str, list[Any]] = field(default_factory=dict)
+    fault: str | None = None
+
+
+def list_pointings(source: TableSource, select: Any = None) -> list[Listing]:
+    """The pointings of a manifest or a folder, in the order given. No image is opened."""
+    if isinstance(source, Table):
+        return _from_table(source, Path(), "the manifest", select)
+    path = Path(source).expanduser()
+    if path.is_dir():
+        return _from_folder(path, select)
+    names = [name for key, others in COLUMNS.items() for name in (key, *others)]
+    words = [name for key in COLUMNS.keys() - _NUMBERS for name in (key, *COLUMNS[key])]
+    table = read_table(path, expect=names, text=words)
+    return _from_table(table, path.parent, source_name(source), select)
+
+
+def _from_table(table: Table, folder: Path, name: str, select: Any) -> list[Listing]:
+    present = [key for key, others in COLUMNS.items() if find_column(table, key, *others)]
+    cells = {
+        key: _cells(table, key, folder, name)
+        for key in dict.fromkeys(["pointing", "background", *present])
+    }
+    rows = defaultdict(list)
+    for number, values in enumerate(zip(*cells.values(), strict=True), start=1):
+        row = dict(zip(cells, values, strict=True))
+        if all(value is None for value in values):
+            continue
+        if row["pointing"] is None:
+            raise SensmapError(f"{name}: row {number} names no pointing; every row needs one")
+        rows[row.pop("pointing")].append(row)
+    if not rows:
+        raise SensmapError(f"{name}: lists no pointing")
+    _refuse_near_names(list(rows), name)
+    if not any(_is_folder(path) for path in cells["background"]):
+        column(table, "exposure", *COLUMNS["exposure"], source=name)
+        if select:
+            raise SensmapError(f"{name}: lists files, but --select chooses in pipeline folders")
+    return [_from_rows(pointing, its_rows, select) for pointing, its_rows in rows.items()]
+
+
+def _cells(table: Table, key: str, folder: Path, name: str) -> list[Any]:
+    """A column, with None for empty cells and with paths made absolute."""
+    if key in _NUMBERS:
+        values = numbers(table, key, *COLUMNS[key], source=name).tolist()
+        return [None if np.isnan(value) else value for value in values]
+    given = column(table, key, *COLUMNS[key], source=name)
+    texts = [str(cell).strip() for cell in np.ma.filled(given.astype(str), "")]
+    if key == "pointing":  # A field may well be called NA.
+        return [text or None for text in texts]
+    return [None if text.lower() in MISSING else _resolved(key, text, folder) for text in texts]
+
+
+def _resolved(key: str, text: str, folder: Path) -> str:
+    if key not in (*_IMAGES, "psf") or _PROFILE.match(text):
+        return text
+    spellings = [text, text.replace("\\", "/")]
+    paths = [folder.absolute() / os.path.expanduser(each) for each in spellings]  # noqa: PTH111
+    found = (path for path in paths if os.path.exists(split_extension(path)[0]))  # noqa: PTH110
+    return str(next(found, paths[0]))
+
+
+def _refuse_near_names(pointings: list[str], manifest: str) -> None:
+    """A slip of the keyboard, or a spreadsheet's dropped zero, would split a joint fit."""
+    seen: dict[str, str] = {}
+    for name in pointings:
+        other = seen.setdefault(name.casefold().lstrip("0"), name)
+        if other != name:
+            raise SensmapError(
+                f"{manifest}: {other!r} and {name!r} may be one pointing or two; "
+                "spell them alike, or name them apart"
+            )
+
+
+def _is_folder(path: str | None) -> bool:
+    return path is not None and os.path.isdir(path)  # noqa: PTH112
+
+
+def _from_rows(name: str, rows: list[dict[str, Any]], select: Any) -> Listing:
+    try:
+        rows = [image for row in rows for image in _images_of(row, select)]
+    except SensmapError as error:
+        return Listing(name, fault=str(error))
+    for key in ("background", "exposure"):
+        if not all(row.get(key) for row in rows):
+            return Listing(name, fault=f"an image has no {key} map")
+    keys = dict.fromkeys(key for row in rows for key, value in row.items() if value is not None)
+    return Listing(name, {key: [row.get(key) for row in rows] for key in keys})
+
+
+def _images_of(row: dict[str, Any], select: Any) -> list[dict[str, Any]]:
+    """The row itself, or a row for each image of the pipeline folder that it names."""
+    if not _is_folder(row["background"]):
+        return [row]
+    images = scan_folder(row["background"], select)
+    if row.get("exposure") or row.get("mask") or (row.get("ecf") and len(images) > 1):
+        raise SensmapError(
+            f"{row['background']}: a pipeline folder brings its own exposures, masks and ECFs"
+        )
+    return [row | _paths(image) for image in images]
+
+
+def _paths(image: Any) -> dict[str, str | None]:
+    return {key: getattr(image, key) and str(getattr(image, key).absolute()) for key in _IMAGES}
+
+
+def _from_folder(folder: Path, select: Any) -> list[Listing]:
+    listings = [
+        _from_rows(child.name, [{"background": str(child)}], select)
+        for child in sorted(folder.iterdir())
+        if child.is_dir() and child.name.lower() != "pps" and _is_observation(child)
+    ]
+    if is_pipeline_folder(folder):
+        loose = defaultdict(list)
+        for image in scan_folder(folder, select):
+            loose[image.obs_id].append(_paths(image))
+        listings += [_from_rows(obs_id, rows, select) for obs_id, rows in loose.items()]
+        if twice := loose.keys() & {listing.name for listing in listings[: -len(loose)]}:
+            raise SensmapError(
+                f"{folder}: pointing {min(twice)} is there twice, in a folder and loose"
+            )
+    if not listings:
+        raise SensmapError(f"{folder}: holds no pipeline folder; for other files, give a manifest")
+    return listings
+
+
+def _is_observation(folder: Path) -> bool:
+    """Whether a folder is meant as one. A failed download must not pass for something else."""
+    if re.fullmatch(r"\d{9,10}", folder.name):
+        return True
+    return any(path.name.lower() == "pps" or parse_product(path) for path in folder.iterdir())

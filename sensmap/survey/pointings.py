@@ -1,0 +1,322 @@
+"""Checking one pointing, the small record that is kept of it, and loading it again."""
+
+import base64
+import hashlib
+import json
+import pickle
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensmap.errors import SensmapError
+from sensmap.instrument.ecf import ECF_UNIT
+from sensmap.io.frames import wcs_from_keywords, wcs_keywords
+from sensmap.io.images import read_image
+from sensmap.io.locations import (
+    InMemory,
+    Location,
+    file_state,
+    leaves,
+    located,
+    options_from_json,
+    options_to_json,
+)
+from sensmap.io.provenance import file_digest
+from sensmap.io.regions import read_regions, region_mask
+from sensmap.io.regrid import Grid
+from sensmap.io.setup import Setup, load_setup
+from sensmap.maps.limits import LimitMaps, solve_limits
+from sensmap.survey.manifest import Listing
+from sensmap.survey.sky import Box, Cap, dilated
+
+# Limits are solved this many pixels beyond the regions, where a neighbour's pixel may look.
+_REGION_MARGIN = 2
+# The readers change the warning filters, which the threads of a Dask worker share.
+_READING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class ImageRecord:
+    """What tells one image from another. `identities` are the marks that no other may share."""
+
+    background: str
+    camera: str | None
+    filter: str | None
+    band: tuple[float, float] | None
+    identities: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Pointing:
+    """A pointing that passed its checks. It is small, and JSON can hold it.
+
+    Attributes
+    ----------
+    options
+        The keywords of `load_setup`, as `options_to_json` writes them.
+    digests
+        The SHA-256 of each file that they lead to.
+    keywords, shape
+        The grid.
+    cap
+        Holds every pixel that is solved.
+    packed_regions
+        The pixels that the regions leave, compressed. None if they leave all.
+    exposure, background
+        The deepest image's peak exposure, and the images' median counts arcmin⁻² added up.
+    """
+
+    name: str
+    options: str
+    digests: tuple[str, ...]
+    keywords: dict[str, Any]
+    shape: tuple[int, int]
+    pixel_arcsec: float
+    cap: Cap
+    packed_regions: str | None
+    is_in_regions: bool
+    rate_per_flux: float | None
+    exposure_unit: str
+    exposure: float
+    background: float
+    images: tuple[ImageRecord, ...]
+    notes: tuple[str, ...]
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Pointing":
+        images = tuple(ImageRecord(**image) for image in fields["images"])
+        rebuilt: dict[str, Any] = {
+            "images": images,
+            "cap": Cap(*fields["cap"]),
+            "shape": tuple(fields["shape"]),
+        }
+        return replace(cls(**fields), **rebuilt)
+
+    @property
+    def key(self) -> str:
+        """Changes with anything that could change the pointing's limits."""
+        return digest(code_digest(), self.options, self.digests, self.packed_regions)
+
+    @property
+    def rank(self) -> tuple[float, str]:
+        """Shared sky is counted on the grid of the first in this order: the finest."""
+        return round(self.pixel_arcsec, 3), self.name
+
+    @property
+    def rate_per_amplitude(self) -> float:
+        """A survey's amplitude is the flux or, if no pointing has an ECF, the rate."""
+        return self.rate_per_flux or 1.0
+
+    def grid(self, box: Box | None = None) -> Grid:
+        """The pointing's grid or a box of it, with a new WCS, since threads cannot share one."""
+        box = box or Box.whole(self.shape)
+        return Grid(wcs_from_keywords(box.frame(self.keywords)), box.shape)
+
+    def reported(self) -> NDArray[np.bool_]:
+        """The pixels that the regions leave."""
+        if self.packed_regions is None:
+            return np.ones(self.shape, bool)
+        packed = zlib.decompress(base64.b64decode(self.packed_regions))
+        return unpack_mask(np.frombuffer(packed, np.uint8), self.shape)
+
+    def solved(self) -> NDArray[np.bool_]:
+        return dilated(self.reported(), _REGION_MARGIN)
+
+    def load(self, find: Callable[[Location], Path] = lambda place: place.path) -> Setup:
+        """Read the files again, from where `find` says, and make sure that they are the same."""
+        try:
+            setup, digests = _load(options_from_json(self.options, find))
+        except SensmapError as error:
+            raise SensmapError(f"pointing {self.name}: {error}") from None
+        if digests != tuple(self.digests):
+            changed = [
+                p for p, now in zip(setup.files, digests, strict=True) if now not in self.digests
+            ]
+            name = changed[0] if changed else "an input"
+            raise SensmapError(f"pointing {self.name}: {name} has changed since it was checked")
+        return setup
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A pointing that cannot be used, and why."""
+
+    name: str
+    cause: str
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+@cache
+def code_digest() -> str:
+    """Of the package's code and tables, so that no work is taken from another version."""
+    paths = sorted(Path(__file__).parents[1].rglob("*"))
+    return digest([file_digest(path) for path in paths if path.suffix in (".py", ".csv", ".json")])
+
+
+def unpack_mask(packed: NDArray[np.uint8], shape: tuple[int, int]) -> NDArray[np.bool_]:
+    return np.unpackbits(packed, count=shape[0] * shape[1]).view(bool).reshape(shape)
+
+
+def pack_regions(include: Any, exclude: Any) -> bytes | None:
+    """The regions, read once, in a form that is cheap to send with every task."""
+    if include is None and exclude is None:
+        return None
+    from regions import PixelRegion
+
+    both = read_regions(include), read_regions(exclude)
+    if any(isinstance(shape, PixelRegion) for files in both for file in files for shape in file):
+        raise SensmapError("a survey has no one pixel grid: give its regions in sky coordinates")
+    return pickle.dumps(both)
+
+
+def portable_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Options that mean the same in any process and any current folder."""
+    found = located(options)
+    for name, value in found.items():
+        if any(isinstance(leaf, InMemory) for leaf in leaves(value)):
+            raise SensmapError(f"a survey's {name} must be text or a file, not an object in memory")
+    return found
+
+
+def check_pointing(
+    listing: Listing, settings: dict[str, Any], regions: bytes | None, code: str, threads: int
+) -> Pointing | Fault:
+    """Read a pointing in full, with the `portable_options` in `settings`, and describe it."""
+    if code != code_digest():
+        raise SensmapError("a worker has another version of sensmap; install the same on all")
+    if listing.fault is not None:
+        return Fault(listing.name, listing.fault)
+    options = options_to_json(settings | located(listing.options))
+    try:
+        setup, digests = _load(options_from_json(options, lambda place: place.path))
+        if not setup.observation.wcs.has_celestial:
+            raise SensmapError(f"{listing.options['background'][0]}: has no sky coordinates")
+        if setup.calibration.grid is not None:  # Solving nothing checks that the grid fits.
+            solve(setup, np.zeros(setup.observation.field.shape, bool), threads)
+        return _describe(listing.name, options, setup, digests, regions)
+    except SensmapError as error:
+        return Fault(
+            listing.name, ", and ".join(dict.fromkeys([str(error), *_unreadable(listing)]))
+        )
+
+
+def solve(setup: Setup, wanted: NDArray[np.bool_], threads: int | None) -> LimitMaps:
+    """The limits of the wanted pixels, with their selection functions."""
+    return solve_limits(
+        setup.observation.field,
+        detml=setup.detml,
+        curves=setup.curves,
+        calibration=setup.calibration,
+        pixel_area=setup.pixel_area,
+        reported=wanted,
+        threads=threads,
+        keep_selection=True,
+    )
+
+
+def usable_pixels(setup: Setup) -> NDArray[np.bool_]:
+    return np.logical_or.reduce([image.usable() for image in setup.observation.field.images])
+
+
+def _load(options: dict[str, Any]) -> tuple[Setup, tuple[str, ...]]:
+    with _READING:
+        setup = load_setup(**options)
+    digests = tuple(map(file_digest, setup.files))
+    for path, state in setup.files.items():
+        if file_state(path) != state:
+            raise SensmapError(f"{path}: has changed while it was read")
+    return setup, digests
+
+
+def _unreadable(listing: Listing) -> Iterator[str]:
+    """Loading stops at the first bad file, and users want to hear of them all."""
+    first = None
+    for role in ("background", "exposure", "mask"):
+        for path in filter(None, listing.options.get(role, ())):
+            try:
+                with _READING:
+                    image = read_image(path, like=first)
+                first = first or image
+            except SensmapError as error:
+                yield str(error)
+
+
+_unpack_regions = lru_cache(maxsize=1)(pickle.loads)
+
+
+def _describe(
+    name: str, options: str, setup: Setup, digests: tuple[str, ...], regions: bytes | None
+) -> Pointing:
+    observation = setup.observation
+    grid, images = Grid(observation.wcs, observation.field.shape), observation.field.images
+    usable = [image.usable() for image in images]
+    covered, packed, is_in_regions = np.logical_or.reduce(usable), None, True
+    if regions is not None:
+        with _READING:
+            include, exclude = _unpack_regions(regions)
+            reported = region_mask(include, exclude, grid.wcs, grid.shape)
+        if reported is not None and not reported.all():
+            packed = base64.b64encode(zlib.compress(np.packbits(reported).data)).decode()
+            solved = covered & dilated(reported, _REGION_MARGIN)
+            is_in_regions = bool(solved.any())
+            covered = solved if is_in_regions else covered
+
+    peaks, counts = np.zeros((2, len(images)))
+    for index, (image, mask) in enumerate(zip(images, usable, strict=True)):
+        if image.exposure is not None and mask.any():
+            peaks[index] = image.exposure[mask].max()
+            counts[index] = np.median(image.background[mask][::7])
+    pixel_arcsec = images[0].geometry.pixel_arcsec
+    by_path = dict(zip(setup.files, digests, strict=True))
+    return Pointing(
+        name=name,
+        options=options,
+        digests=digests,
+        keywords=wcs_keywords(observation.header),
+        shape=grid.shape,
+        pixel_arcsec=pixel_arcsec,
+        cap=Cap.of_pixels(grid, covered),
+        packed_regions=packed,
+        is_in_regions=is_in_regions,
+        rate_per_flux=observation.total_ecf and observation.total_ecf * ECF_UNIT,
+        exposure_unit=observation.exposure_unit,
+        exposure=float(peaks.max()),
+        background=float(counts.sum() * (60 / pixel_arcsec) ** 2),
+        images=tuple(
+            _image_record(inputs, peak, by_path)
+            for inputs, peak in zip(observation.inputs, peaks.tolist(), strict=True)
+        ),
+        notes=observation.notes,
+    )
+
+
+def _image_record(inputs: Any, peak: float, digests: dict[Path, str]) -> ImageRecord:
+    """An image is known again by its file, by a copy of its files, or by what it says it is."""
+    background, exposure = inputs.background, inputs.exposure
+    marks: list[Any] = [
+        background.spec,
+        [(digests[file.path], file.extension) for file in (background, exposure)],
+    ]
+    if inputs.obs_id and peak:
+        # An observation's number alone would not do: it may hold many exposures and pointings.
+        marks.append([inputs.obs_id, np.round(inputs.axis, 3).tolist(), f"{peak:.4g}"])
+    return ImageRecord(
+        background=background.name,
+        camera=inputs.camera,
+        filter=inputs.filter and inputs.filter.strip().rstrip("12").capitalize(),
+        band=inputs.band and (inputs.band.low, inputs.band.high),
+        identities=tuple(digest(inputs.camera, str(inputs.band), mark)[:16] for mark in marks),
+    )

@@ -1,0 +1,135 @@
+"""What `survey_coverage` returns, and the coverage file that it becomes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from textwrap import fill
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from astropy.io import fits
+from astropy.table import Table
+
+from sensmap.api.map_result import Columns
+from sensmap.io import map_hdus
+from sensmap.io.atomic import PathLike
+from sensmap.io.results import stamped_primary, table_hdu
+from sensmap.maps.coverage import Response
+from sensmap.maps.curves import Curve
+from sensmap.plotting.style import check_picture, save_figure
+from sensmap.survey.patches import ANY, DEEPEST, JOINT
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+OVERLAP_MEANINGS = {
+    DEEPEST: "each position has the limits of the pointing with the lowest MEAN limit there",
+    ANY: "AREA_TRUE and the C curves count a detection in any pointing; the fitted-amplitude "
+    "curves (MEAN, P, AREA_PROB) are those of the deepest pointing",
+    JOINT: "all images that cover a position are fitted together",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SurveyCoverage:
+    """The sky coverage of a survey, in which each patch of sky counts once.
+
+    Attributes
+    ----------
+    folder, mosaics
+        Where it was written, and the mosaic files there.
+    area_deg2, overlap_area_deg2
+        The union of the pointings within the regions, and the part that several of them cover.
+    columns, units
+        For COUNTS, RATE and FLUX, as far as the survey has them: the plain arrays behind
+        `coverage`, and the FITS unit of S.
+    response
+        Area by true and fitted amplitude, in the last of `units`.
+    pointings
+        A row for each pointing that was listed, with those that were skipped.
+    cards, overview
+        The settings as header cards, and coarse images of a survey that fits in one.
+    """
+
+    folder: Path
+    mosaics: tuple[Path, ...]
+    overlap: str
+    curves: tuple[Curve, ...]
+    area_deg2: float
+    overlap_area_deg2: float
+    columns: dict[str, Columns]
+    units: dict[str, str]
+    response: Response
+    pointings: Table
+    cards: dict[str, Any]
+    overview: Sequence[fits.ImageHDU]
+
+    def __repr__(self) -> str:
+        return f"<SurveyCoverage: {len(self.pointings)} pointings over {self.area_deg2:.4g} deg2>"
+
+    @cached_property
+    def coverage(self) -> dict[str, Table]:
+        """For each of `units`, a table of `S` and, in deg², `AREA_<curve>`, `_PROB` and `_TRUE`."""
+        return {q: map_hdus.area_table(self.columns[q], unit) for q, unit in self.units.items()}
+
+    @property
+    def skipped(self) -> Table:
+        """The name of each bad pointing that was left out, and what is wrong with it."""
+        return self.pointings["POINTING", "PROBLEMS"][self.pointings["STATUS"] == "skipped"]
+
+    def to_hdulist(self) -> fits.HDUList:
+        """`coverage.fits` in memory."""
+        cards = self.cards | {
+            "AREA": (self.area_deg2, "[deg2] sky that has a limit"),
+            "OVERAREA": (self.overlap_area_deg2, "[deg2] the part in several pointings"),
+            "NPOINT": (len(self.pointings) - len(self.skipped), "pointings"),
+            "NSKIPPED": (len(self.skipped), "bad pointings left out; see SKIPPED"),
+        }
+        tables = [map_hdus.coverage_hdu(self.columns[q], q, unit) for q, unit in self.units.items()]
+        tables.append(map_hdus.response_hdu(self.response, *list(self.units.items())[-1]))
+        for table in tables:
+            table.header["OVERLAP"] = self.overlap
+            table.header["COMMENT"] = OVERLAP_MEANINGS[self.overlap]
+        tables.append(table_hdu(self.pointings, "POINTINGS"))
+        if len(self.skipped):
+            tables.append(table_hdu(self.skipped, "SKIPPED"))
+        return fits.HDUList([stamped_primary("SURVEY", cards), *tables, *self.overview])
+
+    def plot(self, path: PathLike | None = None, *, overwrite: bool = False) -> "Figure":
+        """Draw the survey on the sky beside its area curves, and save it if `path` is given."""
+        from sensmap.plotting.surveys import draw_survey
+
+        if path is not None:
+            check_picture(path, overwrite=overwrite)
+        figure = draw_survey(self.to_hdulist())
+        if path is not None:
+            save_figure(figure, path)
+        return figure
+
+    def summary(self) -> str:
+        """What `sensmap survey` prints."""
+        quantity, unit = list(self.units.items())[-1]
+        columns, status = self.columns[quantity], self.pointings["STATUS"]
+        counts = ", ".join(f"{np.sum(status == word)} {word}" for word in sorted(set(status))[::-1])
+        shared = self.overlap_area_deg2 / self.area_deg2
+        lines = [
+            ("Pointings", f"{counts}; {self.cards['ENERGIES']}"),
+            ("Overlaps", f"{self.overlap}: {OVERLAP_MEANINGS[self.overlap]}"),
+            ("Threshold", f"DET_ML {self.cards['DETML'][0]:g}"),
+            ("Area", f"{self.area_deg2:.5g} deg2, {shared:.0%} of it in several pointings"),
+            ("Median (best)", unit),
+        ]
+        for curve in self.curves:
+            area = columns[f"AREA_{curve.name}"]
+            median, best = (columns["S"][np.argmax(area > part * area[-1])] for part in (0.5, 0))
+            lines.append((f"  {curve.name}", f"{median:.2e} ({best:.2e}); {curve.meaning}"))
+        lines.append(("Calibration", f"{self.cards['CALIB']}: {self.cards['CALERROR']}"))
+        if noted := np.sum((self.pointings["PROBLEMS"] != "") & (status == "used")):
+            lines.append(("Note", f"pointings.csv lists problems or assumptions for {noted}"))
+        lines += [("Skipped", f"{name}: {cause}") for name, cause in self.skipped.iterrows()]
+        whole: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+        return "\n".join(
+            fill(f"{label:<15}{text}", 100, subsequent_indent=" " * 15, **whole)
+            for label, text in lines
+        )

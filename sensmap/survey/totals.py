@@ -1,0 +1,79 @@
+"""Adding the patches up into coverage tables, in memory that does not grow with their number."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensmap.maps.coverage import smooth_areas
+from sensmap.maps.curves import Curve
+from sensmap.maps.sums import SelectionSums
+from sensmap.survey.depths import COUNTS_PER_AMPLITUDE, SELECTION, Values, curve_rows
+
+#: What is added up: the survey's amplitude, and the counts in the fit that measures a source.
+AMPLITUDE, COUNTS = MEASURES = ("amplitude", "counts")
+
+# Limits are binned by their leading float32 bits, to 0.05%. A table's rows lie on the edges of
+# the bins, where the area is exact.
+_SHIFT = 12
+_BINS = 1 << (31 - _SHIFT)
+# Rows at every 0.25% of the area; and closer in the deepest fields, which may be a tiny part of it.
+_QUANTILES = np.concatenate([np.geomspace(1e-7, 0.1, 400), np.linspace(0.1, 1, 361)])
+_MERGED_AT_ONCE = 32
+
+
+def patch_totals(values: Values, area: NDArray[np.float64]) -> dict[str, NDArray]:
+    """What `Totals.add` needs of pixels with these areas in deg²."""
+    arrays: dict[str, NDArray] = {}
+    for measure, factor in zip(
+        MEASURES, (np.float32(1), values[COUNTS_PER_AMPLITUDE]), strict=True
+    ):
+        parameters = values[SELECTION].copy()
+        parameters[0] *= factor
+        sums = SelectionSums.of_pixels(parameters, area)
+        arrays |= {f"{measure}_kinds": sums.parameters, f"{measure}_area": sums.area}
+        for curve, row in enumerate(curve_rows(values)):
+            limits = values[row] * factor
+            valid = (limits > 0) & (limits < np.inf)
+            bins = limits[valid].view(np.int32) >> _SHIFT
+            first = bins.min(initial=_BINS)
+            histogram = np.bincount(bins - first, area[valid])
+            filled = np.flatnonzero(histogram)
+            arrays[f"{measure}_{curve}_bins"] = (filled + first).astype(np.int32)
+            arrays[f"{measure}_{curve}_area"] = histogram[filled]
+    return arrays
+
+
+class Totals:
+    """The sky's area by limit and by kind of pixel, in one of `MEASURES`."""
+
+    def __init__(self, measure: str, curves: Sequence[Curve]) -> None:
+        self._measure = measure
+        self._histograms = {curve.name: np.zeros(_BINS) for curve in curves}
+        self._parts: list[SelectionSums] = []
+
+    def add(self, arrays: Mapping[str, Any]) -> None:
+        measure = self._measure
+        self._parts.append(SelectionSums(arrays[f"{measure}_kinds"], arrays[f"{measure}_area"]))
+        if len(self._parts) > _MERGED_AT_ONCE:
+            self._parts = [self.sums()]
+        for curve, histogram in enumerate(self._histograms.values()):
+            histogram[arrays[f"{measure}_{curve}_bins"]] += arrays[f"{measure}_{curve}_area"]
+
+    def sums(self) -> SelectionSums:
+        return SelectionSums.merge(self._parts)
+
+    def columns(self) -> dict[str, NDArray[np.float64]]:
+        """The columns that `coverage_table` gives for one map."""
+        smooth = smooth_areas(self.sums())
+        cumulative = {name: np.cumsum(histogram) for name, histogram in self._histograms.items()}
+        picks = [smooth.amplitudes.astype(np.float32).view(np.int32) >> _SHIFT]
+        for name, area in cumulative.items():
+            bins = np.searchsorted(area, np.append(np.finfo(float).tiny, _QUANTILES * area[-1]))
+            # Where many pixels share a limit the area jumps, and a row marks the jump's foot.
+            picks += [bins, bins[self._histograms[name][bins] > 2e-3 * area[bins]] - 1]
+        bins = np.unique(np.concatenate(picks)).astype(np.int32)
+        rows = (((bins + 1) << _SHIFT) - 1).view(np.float32).astype(float)
+        steps = {f"AREA_{name}": area[bins] for name, area in cumulative.items()}
+        return {"S": rows} | steps | smooth.columns(rows)

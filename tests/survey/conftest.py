@@ -1,0 +1,16 @@
+import pytest
+
+from sensmap.survey import run
+
+
+@pytest.fixture(autouse=True)
+def no_picture(request, monkeypatch):
+    """Drawing takes longer than a small survey, so only tests that ask for `picture` do it."""
+    if "picture" not in request.fixturenames:
+        monkeypatch.setattr(run.SurveyCoverage, "plot", lambda self: None)
+        monkeypatch.setattr(run, "save_figure", lambda _, path: path.touch())
+
+
+@pytest.fixture
+def picture():
+    pass

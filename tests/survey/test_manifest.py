@@ -1,0 +1,76 @@
+import shutil
+
+import pytest
+from astropy.table import Table
+
+from sensmap import SensmapError, sensitivity_map, survey_coverage
+from sensmap.survey.manifest import list_pointings
+from tests.small_field import write_pipeline_folder
+
+CLEAN = "pointing,background,exposure,mask,ecf\n007,d/b1,e1,,1.5\n8,b2,e2,m,2\n007,b3,e3,m,0.5\n"
+
+
+def listed(folder, text):
+    (folder / "m.csv").write_text(text, encoding="utf-8", newline="")
+    return list_pointings(folder / "m.csv")
+
+
+def test_rows_of_one_pointing_are_one_fit(tmp_path):
+    first, second = listed(tmp_path, CLEAN)
+    assert (first.name, second.name) == ("007", "8")
+    assert first.options["background"] == [str(tmp_path / "d/b1"), str(tmp_path / "b3")]
+    assert (first.options["mask"], first.options["ecf"]) == (
+        [None, str(tmp_path / "m")],
+        [1.5, 0.5],
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "My survey;;;;\n;;;;\n" + CLEAN.replace(",", ";").replace(".", ",") + ";;;;\n",
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",,", ",-,").replace(",", "   "),
+        CLEAN.replace(",", " , ").replace("pointing", "Pointing").replace("ecf", "ECF (1e11)"),
+        CLEAN.replace("pointing", "ObsID").replace("background", "bkg").replace("d/", "d\\"),
+    ],
+)
+def test_a_manifest_reads_as_people_save_it(tmp_path, text):
+    (tmp_path / "d").mkdir()
+    (tmp_path / "d/b1").touch()
+    assert listed(tmp_path, text) == listed(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("pointing,background\na,b\n", "no column exposure"),
+        ("background,exposure\nb,e\n", "no column pointing"),
+        ("pointing,background,exposure\n", "lists no pointing"),
+        (CLEAN + ",b4,e4,,1\n", "row 4 names no pointing"),
+        (CLEAN + "7,b4,e4,,1\n", "'007' and '7' may be one pointing or two"),
+        (CLEAN + "9,b4,e4,,thin\n", "'thin' is not a number"),
+    ],
+)
+def test_an_unclear_manifest_is_refused(tmp_path, text, cause):
+    with pytest.raises(SensmapError, match=cause):
+        listed(tmp_path, text)
+
+
+def test_pipeline_folders_by_folder_or_by_manifest(tmp_path):
+    root = tmp_path / "data"
+    (root / "notes").mkdir(parents=True)
+    write_pipeline_folder(root / "first", cameras=("pn", "MOS1"), bands=(3, 4))
+    expected = sensitivity_map(root / "first", select="pn:4").area_deg2
+    table = Table({"pointing": ["first"], "background": [str(root / "first")]})
+    for name, source in {"a": root, "b": table, "c": root / "first"}.items():
+        survey = survey_coverage(source, tmp_path / name, select="pn:4", threads=1)
+        assert (survey.area_deg2, survey.pointings["N_IMAGES"][0]) == (pytest.approx(expected), 1)
+
+    (root / "0123456789").mkdir()
+    shutil.copytree(root / "first", root / "second")
+    with pytest.raises(SensmapError, match=r"twice, in pointing first and second.*\[0123456789\]"):
+        survey_coverage(root, tmp_path / "d", threads=1)
+    with pytest.raises(SensmapError, match="holds no pipeline folder"):
+        list_pointings(root / "notes")
