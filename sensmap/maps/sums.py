@@ -10,10 +10,10 @@ from sensmap.compiled.jit import kernel
 from sensmap.compiled.lanes import WIDTH, padded
 from sensmap.maps.selection import Selection
 
-# Pixels are alike when four parameters agree in their leading float32 bits: to 0.3% in the
-# limit, to 40% in the pass slope, to 9% in the steepness and to 5% in the half-way amplitude.
-_KEYS = tuple(map(Selection._fields.index, ("limit", "pass_slope", "steepness", "half")))
-_DROPPED_BITS = (15, 22, 20, 19)
+# Pixels are alike when three parameters agree in their leading float32 bits: to 0.3% in the
+# limit, to 40% in the pass slope and to 9% in the steepness.
+_KEYS = tuple(Selection._fields.index(name) for name in ("limit", "pass_slope", "steepness"))
+_DROPPED_BITS = (15, 22, 20)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class SelectionSums:
         area = np.ascontiguousarray(area, float).reshape(-1)
         slots = np.full(1 << (2 * len(area)).bit_length(), -1, np.int32)
         keys, sums = np.empty(len(area), np.int64), np.empty((len(area), len(columns) + 1))
-        dropped = np.add(_DROPPED_BITS, (coarsen, 0, 0, 0))
+        dropped = np.add(_DROPPED_BITS, (coarsen, 0, 0))
         sums = sums[: _sum_alike(columns, columns.view(np.int32), dropped, area, slots, keys, sums)]
         return cls(
             np.ascontiguousarray((sums[:, 1:] / sums[:, :1]).T, np.float32), sums[:, 0].copy()
@@ -86,7 +86,7 @@ def _sum_alike(
             continue
         key = 0
         for index in range(len(_KEYS)):
-            key = (key << (32 - dropped[index])) + (bits[_KEYS[index], pixel] >> dropped[index])
+            key = (key << 17) + (bits[_KEYS[index], pixel] >> dropped[index])
         slot = ((key * 0x2545F4914F6CDD1D) >> 32) & (len(slots) - 1)
         while slots[slot] >= 0 and keys[slots[slot]] != key:
             slot = (slot + 1) & (len(slots) - 1)

@@ -25,7 +25,7 @@ def agree(checked: Sequence[Pointing | Fault], *, skip_bad: bool) -> list[Pointi
     if conflicts or not pointings or (faults and not skip_bad):
         can_skip = bool(pointings) and not skip_bad
         raise SensmapError("; ".join([*conflicts, *_fault_words(faults, len(checked), can_skip)]))
-    if not any(pointing.is_in_regions for pointing in pointings):
+    if not any(pointing.area for pointing in pointings):
         raise SensmapError("the include and exclude regions leave no usable pixel")
     by_name = {fault.name: fault for fault in faults}
     return [by_name.get(each.name, each) for each in checked]

@@ -1,15 +1,13 @@
 """Each pointing's limits, solved once on its own grid and kept for its neighbours to look up."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.maps.curves import MEAN
 from sensmap.maps.flags import Flag
-from sensmap.maps.limits import LimitMaps
+from sensmap.maps.limits import PixelLimits
 from sensmap.maps.selection import Selection
-from sensmap.survey.pointings import Pointing, solve, unpack_mask, usable_pixels
+from sensmap.maps.sums import SelectionSums
+from sensmap.survey.pointings import Pointing, solve
 from sensmap.survey.store import Store
 
 #: All that is known of a list of pixels, as (row, pixel). Limits are in the survey's amplitude.
@@ -26,58 +24,61 @@ def curve_rows(values: Values) -> list[int]:
     return [0, *range(OTHER_CURVES, len(values))]
 
 
-def pixel_values(maps: LimitMaps, pixels: NDArray[np.bool_], rate_per_amplitude: float) -> Values:
-    """The `Values` of pixels that were solved with their selection functions."""
-    assert maps.selection is not None
-    planes: Sequence[NDArray] = [
-        *maps.selection,
-        maps.flags,
-        maps.counts[MEAN.name],
-        *list(maps.rate.values())[1:],
+def pixel_values(limits: PixelLimits, rate_per_amplitude: float) -> Values:
+    rows = [
+        *limits.selection,
+        limits.flags,
+        limits.counts_per_rate,
+        *list(limits.rate.values())[1:],
     ]
-    values = np.array([plane[pixels] for plane in planes], np.float32)
+    values = np.array(rows, np.float32)
     values[curve_rows(values)] /= np.float32(rate_per_amplitude)
-    values[COUNTS_PER_AMPLITUDE] /= values[0]
+    values[COUNTS_PER_AMPLITUDE] *= np.float32(rate_per_amplitude)
     return values
 
 
-def solve_pointing(pointing: Pointing, store: Store, threads: int) -> None:
-    """Solve a pointing by itself, and store the result under its key."""
-    setup = pointing.load()
-    maps = solve(setup, pointing.solved(), threads)
-    covered = np.isfinite(maps.rate[MEAN.name])
-    values = pixel_values(maps, covered, pointing.rate_per_amplitude)
+def listed(mask: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """A mask's pixels as (x, y), in the order in which it selects them."""
+    return np.argwhere(mask)[:, ::-1]
 
-    reported = pointing.reported()
-    limits, flags = values[[0, FLAGS]][:, reported[covered]]
-    uncalibrated = flags.astype(np.uint8) & Flag.OUTSIDE_CALIBRATION.value > 0
+
+def depth_summary(limits: NDArray[np.float32], flags: NDArray) -> tuple[float, float]:
+    """The median of some pixels' limits, and the share of them outside the calibration."""
+    valid = np.isfinite(limits)
+    if not valid.any():
+        return np.nan, 0.0
+    uncalibrated = flags[valid].astype(np.uint8) & Flag.OUTSIDE_CALIBRATION.value
+    return float(np.median(limits[valid])), float(np.mean(uncalibrated > 0))
+
+
+def solve_pointing(pointing: Pointing, store: Store, threads: int) -> None:
+    """Solve a pointing's covered pixels by itself, and store the result under its key."""
+    covered = pointing.covered()
+    limits = solve(pointing.load(), listed(covered), threads)
+    values = pixel_values(limits, pointing.rate_per_amplitude)
     arrays = {
-        "covered": np.packbits(covered),
         "coarse": values[_COARSE].astype(np.float16),
         "exact": np.delete(values, _COARSE, axis=0),
-        "area": setup.pixel_area(slice(None))[covered & reported].sum(),
-        "median": np.median(limits) if len(limits) else np.nan,
-        "uncalibrated": uncalibrated.mean() if len(limits) else 0.0,
+        "summary": depth_summary(*values[[0, FLAGS]][:, pointing.reported()[covered]]),
     }
     store.save(pointing.key, arrays)
 
 
 def load_kernels(pointing: Pointing) -> None:
     """Solve one pixel, so that processes forked later need not each load or compile the kernels."""
-    setup = pointing.load()
-    pixel = np.zeros(pointing.shape, bool)
-    pixel.flat[np.argmax(usable_pixels(setup))] = True
-    solve(setup, pixel, 1)
+    limits = solve(pointing.load(), listed(pointing.covered())[:1], 1)
+    SelectionSums.of_pixels(np.array(limits.selection), np.ones(1))
 
 
-def read_covered(pointing: Pointing, store: Store) -> NDArray[np.bool_]:
-    """The pixels that have a limit."""
+def read_summary(pointing: Pointing, store: Store) -> tuple[float, float]:
+    """The `depth_summary` of a solved pointing."""
     with store.open(pointing.key) as arrays:
-        return unpack_mask(arrays["covered"], pointing.shape)
+        median, uncalibrated = arrays["summary"].tolist()
+    return median, uncalibrated
 
 
 def read_values(pointing: Pointing, store: Store, places: NDArray[np.integer]) -> Values:
-    """The `Values` at these places among the pixels of `read_covered`."""
+    """The `Values` at these places among a solved pointing's covered pixels."""
     with store.open(pointing.key) as arrays:
         exact, coarse = (arrays[name].take(places, axis=1) for name in ("exact", "coarse"))
     return np.concatenate([exact[:1], coarse, exact[1:]], dtype=np.float32)

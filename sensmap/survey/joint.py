@@ -18,20 +18,22 @@ from sensmap.maps.tiles import TILE
 from sensmap.survey.pointings import Pointing
 from sensmap.survey.sky import Box
 
-#: A pointing, and which pixels of the first pointing's grid it covers.
-Cover = tuple[Pointing, NDArray[np.bool_]]
+#: A pointing, and which of some listed pixels of the first pointing it covers.
+Cover = tuple[Pointing, NDArray[np.integer]]
 
 
 @dataclass(frozen=True, eq=False)
 class JointField:
-    """A `box` of the first pointing's grid, whose `wanted` pixels have every image they need.
+    """A `box` of the first pointing's grid, with every image that some listed pixels need.
 
-    The field's rate is the sum over the `pointings`, so `rate_per_amplitude` is too.
+    `places` are those pixels' places in the list, and `pixels` their (x, y) in the field. The
+    field's rate is the sum over the `pointings`, so `rate_per_amplitude` is too.
     """
 
     field: Field
     box: Box
-    wanted: NDArray[np.bool_]
+    places: NDArray[np.int64]
+    pixels: NDArray[np.int64]
     pointings: tuple[Pointing, ...]
 
     @property
@@ -49,37 +51,38 @@ class _Layer:
 
 
 def joint_fields(
-    first: Pointing, setup: Setup, others: Sequence[Cover], load: Callable[[Pointing], Setup]
+    first: Pointing,
+    setup: Setup,
+    pixels: NDArray[np.int64],
+    others: Sequence[Cover],
+    load: Callable[[Pointing], Setup],
 ) -> Iterator[JointField]:
-    """Fields that want each pixel which some of the `others` cover, once.
+    """Fields that share out the first pointing's `pixels`, which are (x, y) of shape (n, 2).
 
-    `setup` is the first pointing's. Every image of a field costs time in each of its tiles, so
-    there is a field for each set of pointings that share tiles, rather than one for all.
+    Every image of a field costs time in each of its tiles, so there is a field for each set of
+    pointings that meet in a tile, rather than one for all.
     """
-    if not others:
-        return
-    field = setup.observation.field
+    field, whole = setup.observation.field, Box.whole(first.shape)
     margin, wcs = int(field.ecut) + 1, setup.observation.wcs
-    layers = [_moved(first, wcs, *other, load(other[0]), margin) for other in others]
-    own = _Layer(first, Box.whole(field.shape), field.images)
-    shared = np.zeros(field.shape, bool)
-    for _, covered in others:
-        shared |= covered
-    in_tiles = np.stack([_by_tile(covered) for _, covered in others], axis=-1)
-    for chosen in np.unique(in_tiles[in_tiles.any(axis=-1)], axis=0):
-        tiles = (in_tiles == chosen).all(axis=-1).repeat(TILE, 0).repeat(TILE, 1)
-        box = Box.around(tiles, TILE * -(-margin // TILE))
-        members = [own, *compress(layers, chosen)]
+    layers = [
+        _moved(first, wcs, other, load(other), Box.of_pixels(pixels[places]).grown(margin))
+        for other, places in others
+    ]
+    tiles, tile = np.unique(pixels // TILE @ (1, first.shape[1]), return_inverse=True)
+    present, alone = np.zeros((len(tiles), len(others)), bool), np.ones(len(pixels), bool)
+    for number, (_, places) in enumerate(others):
+        present[tile[places], number], alone[places] = True, False
+    if alone.any():
+        yield JointField(field, whole, np.flatnonzero(alone), pixels[alone], (first,))
+    for chosen in np.unique(present[present.any(axis=1)], axis=0) if others else ():
+        places = np.flatnonzero((present == chosen).all(axis=1)[tile] & ~alone)
+        members = [_Layer(first, whole, field.images), *compress(layers, chosen)]
         pointings = tuple(member.pointing for member in members)
         check_image_count(pointings)
-        wanted = box.cut(shared) & box.cut(tiles)
-        yield JointField(Field(_images(members, box), field.ecut), box, wanted, pointings)
-
-
-def _by_tile(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    for axis, size in enumerate(mask.shape):
-        mask = np.logical_or.reduceat(mask, np.arange(0, size, TILE), axis)
-    return mask
+        box = Box.of_pixels(pixels[places]).grown(margin)
+        box = box._replace(bottom=box.bottom // TILE * TILE, left=box.left // TILE * TILE)
+        joint = Field(_images(members, box), field.ecut)
+        yield JointField(joint, box, places, pixels[places] - (box.left, box.bottom), pointings)
 
 
 def check_image_count(pointings: Sequence[Pointing]) -> None:
@@ -91,15 +94,8 @@ def check_image_count(pointings: Sequence[Pointing]) -> None:
         )
 
 
-def _moved(
-    first: Pointing,
-    wcs: WCS,
-    pointing: Pointing,
-    covered: NDArray[np.bool_],
-    setup: Setup,
-    margin: int,
-) -> _Layer:
-    box, observation = Box.around(covered, margin), setup.observation
+def _moved(first: Pointing, wcs: WCS, pointing: Pointing, setup: Setup, box: Box) -> _Layer:
+    observation = setup.observation
     regridder = Regridder(Grid(observation.wcs, pointing.shape), first.grid(box))
     images = []
     for image in observation.field.images:

@@ -20,8 +20,8 @@ from sensmap.maps.field import Field
 from sensmap.survey.folder import read_record
 from sensmap.survey.joint import joint_fields
 from sensmap.survey.patches import DEEPEST, JOINT
-from sensmap.survey.pointings import Pointing, solve, usable_pixels
-from sensmap.survey.sky import Box, chord, find_neighbours
+from sensmap.survey.pointings import Pointing, solve
+from sensmap.survey.sky import chord, find_neighbours
 
 Indices = NDArray[np.int64]
 Loader = Callable[[Pointing], Setup]
@@ -71,13 +71,12 @@ class _Hits:
     x: Indices
     y: Indices
 
-    def only(self, chosen: NDArray[np.bool_]) -> "_Hits":
+    def only(self, chosen: NDArray) -> "_Hits":
         return _Hits(self.pointing, self.indices[chosen], self.x[chosen], self.y[chosen])
 
-    def mask(self) -> NDArray[np.bool_]:
-        mask = np.zeros(self.pointing.shape, bool)
-        mask[self.y, self.x] = True
-        return mask
+    @property
+    def pixels(self) -> Indices:
+        return np.column_stack([self.x, self.y])
 
 
 def covering_fits(
@@ -117,7 +116,7 @@ def covering_fits(
         return next((path for path in (place.path, moved) if path.exists()), place.path)
 
     load = lru_cache(maxsize=2)(lambda pointing: pointing.load(find))
-    found = list(_find_hits(pointings, ra, dec, load))
+    found = list(_find_hits(pointings, ra, dec))
     if overlap == JOINT:
         yield from _joint_fits(found, len(ra), load)
         return
@@ -129,9 +128,7 @@ def covering_fits(
             yield replace(fit, is_deepest=deepest[hits.indices] == number)
 
 
-def _find_hits(
-    pointings: Sequence[Pointing], ra: NDArray, dec: NDArray, load: Loader
-) -> Iterator[_Hits]:
+def _find_hits(pointings: Sequence[Pointing], ra: NDArray, dec: NDArray) -> Iterator[_Hits]:
     from scipy.spatial import KDTree
 
     finite = np.flatnonzero(np.isfinite(ra) & (abs(dec) <= 90))
@@ -141,10 +138,9 @@ def _find_hits(
         near = finite[sorted(tree.query_ball_point(unit_vectors(*cap[:2]), chord(cap.radius)))]
         if len(near) == 0:
             continue
-        setup = load(pointing)
-        pixels = np.floor(np.add(radec_to_pixel(setup.observation.wcs, ra[near], dec[near]), 0.5))
+        pixels = np.floor(np.add(radec_to_pixel(pointing.grid().wcs, ra[near], dec[near]), 0.5))
         x, y = np.nan_to_num(pixels, nan=-1).clip(-1, np.flip(pointing.shape)[:, None]).astype(int)
-        covered = np.pad(usable_pixels(setup) & pointing.reported(), 1)[y + 1, x + 1]
+        covered = np.pad(pointing.reported(), 1)[y + 1, x + 1]
         if covered.any():
             yield _Hits(pointing, near, x, y).only(covered)
 
@@ -158,8 +154,8 @@ def _deepest(found: Sequence[_Hits], count: int, load: Loader, threads: int | No
     for number, hits in enumerate(found):
         hits = hits.only(contenders[hits.indices] > 1)
         if len(hits.indices):
-            rates = solve(load(hits.pointing), hits.mask(), threads).rate[MEAN.name]
-            limits = rates[hits.y, hits.x] / hits.pointing.rate_per_amplitude
+            rates = solve(load(hits.pointing), hits.pixels, threads).rate[MEAN.name]
+            limits = rates / hits.pointing.rate_per_amplitude
             deeper = limits < lowest[hits.indices]
             lowest[hits.indices[deeper]], winner[hits.indices[deeper]] = limits[deeper], number
     return winner
@@ -174,28 +170,23 @@ def _joint_fits(found: Sequence[_Hits], count: int, load: Loader) -> Iterator[Co
             continue
         taken[hits.indices] = True
         later = [found[other] for other in neighbours[number] if other > number]
-        shared = [
-            (other.pointing, hits.only(np.isin(hits.indices, other.indices))) for other in later
+        shared = [np.flatnonzero(np.isin(hits.indices, other.indices)) for other in later]
+        covers = [
+            (o.pointing, places) for o, places in zip(later, shared, strict=True) if len(places)
         ]
-        covers = [(pointing, both.mask()) for pointing, both in shared if len(both.indices)]
-        setup, alone = load(hits.pointing), np.ones(len(hits.indices), bool)
-        for joint in joint_fields(hits.pointing, setup, covers, load):
-            box = joint.box
-            wanted = Box.whole(hits.pointing.shape).cut(joint.wanted, box)[hits.y, hits.x]
-            alone &= ~wanted
-            fit = _own_fit(hits.only(wanted), setup, JOINT)
+        setup = load(hits.pointing)
+        for joint in joint_fields(hits.pointing, setup, hits.pixels, covers, load):
+            fit = _own_fit(hits.only(joint.places), setup, JOINT)
             yield replace(
                 fit,
                 pointings=tuple(pointing.name for pointing in joint.pointings),
                 field=joint.field,
-                wcs=hits.pointing.grid(box).wcs,
+                wcs=hits.pointing.grid(joint.box).wcs,
                 rate_per_flux=fit.rate_per_flux and joint.rate_per_amplitude,
                 rate_per_amplitude=joint.rate_per_amplitude,
-                x=fit.x - box.left,
-                y=fit.y - box.bottom,
+                x=joint.pixels[:, 0],
+                y=joint.pixels[:, 1],
             )
-        if alone.any():
-            yield _own_fit(hits.only(alone), setup, JOINT)
 
 
 def _own_fit(hits: _Hits, setup: Setup, overlap: str) -> CoveringFit:

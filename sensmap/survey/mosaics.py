@@ -20,6 +20,7 @@ from sensmap.io.results import stamped_primary, write_fits
 from sensmap.maps.coverage import coverage_table
 from sensmap.maps.curves import Curve
 from sensmap.maps.flags import Flag
+from sensmap.survey.depths import depth_summary
 from sensmap.survey.pointings import Pointing, unpack_mask
 from sensmap.survey.sky import Box, Cap, Overlay, places
 from sensmap.survey.store import Store
@@ -49,8 +50,9 @@ class Mosaic:
 
     @property
     def is_native(self) -> bool:
-        """Whether it is one pointing on its own grid."""
-        return len(self.sources) == 1 and self.keywords == self.sources[0][0].keywords
+        """Whether it is on the grid of its last pointing, which is then not resampled."""
+        last = self.sources[-1][0]
+        return (self.keywords, self.shape) == (last.keywords, last.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,12 +126,13 @@ def paint(mosaic: Mosaic, store: Store, curves: int) -> Painting | None:
     limits = np.full((curves, *mosaic.shape), np.nan, np.float32)
     depth, flags = np.zeros(mosaic.shape, np.uint16), np.zeros(mosaic.shape, np.uint8)
     for pointing, key in mosaic.sources:
-        box = Box.whole(mosaic.shape) if mosaic.is_native else pointing.cap.box_on(grid)
+        is_own = mosaic.is_native and pointing is mosaic.sources[-1][0]
+        box = Box.whole(mosaic.shape) if is_own else pointing.cap.box_on(grid)
         if box.is_empty:
             continue
         with store.open(key) as patch:
-            numbers: NDArray = places(unpack_mask(patch["kept"], pointing.shape))
-            if mosaic.is_native:
+            numbers = places(unpack_mask(patch["kept"], pointing.shape))
+            if is_own:
                 numbers = numbers[1:-1, 1:-1]
             else:
                 numbers = Overlay.between(grid, box, pointing.grid()).look_up(numbers)
@@ -145,6 +148,18 @@ def paint(mosaic: Mosaic, store: Store, curves: int) -> Painting | None:
     box = Box.whole(mosaic.shape) if mosaic.is_native else Box.around(depth > 0)
     frame, window = fits.Header(box.frame(mosaic.keywords)), box.window()
     return Painting(limits[:, *window], depth[window], flags[window], frame)
+
+
+def summarise_footprint(
+    sources: Sequence[Source], store: Store, curves: int, threads: int
+) -> tuple[float, float]:
+    """The `depth_summary` of the survey within the last of these pointings."""
+    own = sources[-1][0]
+    painting = paint(Mosaic(own.name, own.keywords, own.shape, tuple(sources)), store, curves)
+    if painting is None:
+        return np.nan, 0.0
+    reported = own.reported()
+    return depth_summary(painting.limits[0][reported], painting.flags[reported])
 
 
 def _in_tile(tile: tuple[int, int], grid: Grid, box: Box, mask: NDArray) -> NDArray[np.bool_]:

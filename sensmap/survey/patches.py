@@ -6,28 +6,29 @@ The patches divide the survey among them, so their areas add up to the union und
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.io.areas import pixel_areas
 from sensmap.io.regrid import Grid
-from sensmap.maps.curves import MEAN, Curve
-from sensmap.maps.limits import solve_limits
+from sensmap.maps.curves import Curve
 from sensmap.survey.depths import (
     FLAGS,
+    OTHER_CURVES,
     SELECTION,
     Values,
     curve_rows,
+    listed,
     pixel_values,
-    read_covered,
     read_values,
 )
 from sensmap.survey.joint import joint_fields
-from sensmap.survey.pointings import Pointing, digest
+from sensmap.survey.pointings import Pointing, digest, solve
 from sensmap.survey.sky import Box, Overlay, dilated, places
 from sensmap.survey.store import Store
-from sensmap.survey.totals import patch_totals
+from sensmap.survey.totals import measure_factors, patch_totals
 
 DEEPEST, ANY, JOINT = OVERLAPS = ("deepest", "any", "joint")
 
@@ -63,24 +64,28 @@ class _Meeting:
 def combine_patch(patch: Patch, store: Store, threads: int) -> None:
     """Apply the overlap rule, and store the patch's limits and totals under its key."""
     own, grid = patch.own, patch.own.grid()
-    covered = read_covered(own, store)
-    share, touched = _uncounted_share(patch, store, grid, covered)
+    covered = own.covered()
+    share, touched = _uncounted_share(patch, grid, covered)
     # One more pixel along the seams lets a mosaic on another grid close them.
-    kept = covered & own.reported() & dilated(share > 0)
-    values = read_values(own, store, np.flatnonzero(kept[covered]))
-
-    meetings = list(_meetings(patch, store, grid, kept))
-    depth = np.ones(values.shape[1], np.uint16)
+    kept = own.reported() & dilated(share > 0)
+    area = pixel_areas(grid.wcs, grid.shape)(slice(None))[kept] * share[kept]
+    meetings = list(_meetings(patch, grid, kept))
+    depth = np.ones(len(area), np.uint16)
     for meeting in meetings:
         depth[meeting.pixels] += 1
-    if meetings and patch.overlap == JOINT:
-        _fit_jointly(values, own, meetings, kept, threads)
-    elif meetings and patch.overlap == ANY:
-        _take_any(values, meetings, store, patch.curves, depth > 1)
-    else:
-        _take_deepest(values, meetings, store)
 
-    area = pixel_areas(grid.wcs, grid.shape)(slice(None))[kept] * share[kept]
+    gains = {}
+    if patch.overlap == JOINT:
+        values = _fit_jointly(own, meetings, kept, threads)
+    else:
+        values = read_values(own, store, np.flatnonzero(kept[covered]))
+        if meetings and patch.overlap == ANY:
+            gains = _take_any(
+                values, meetings, store, patch.curves, area, np.flatnonzero(depth > 1)
+            )
+        else:
+            _take_deepest(values, meetings, store)
+
     arrays = {
         "kept": np.packbits(kept),
         "limits": values[curve_rows(values)],
@@ -89,7 +94,7 @@ def combine_patch(patch: Patch, store: Store, threads: int) -> None:
         "touched": np.array(touched, bool),
         "overlap_area": area[depth > 1].sum(),
     }
-    store.save(patch.key, arrays | patch_totals(values, area))
+    store.save(patch.key, arrays | patch_totals(values, area) | gains)
 
 
 def _overlay(grid: Grid, mask: NDArray[np.bool_], other: Pointing) -> Overlay | None:
@@ -101,7 +106,7 @@ def _overlay(grid: Grid, mask: NDArray[np.bool_], other: Pointing) -> Overlay | 
 
 
 def _uncounted_share(
-    patch: Patch, store: Store, grid: Grid, covered: NDArray[np.bool_]
+    patch: Patch, grid: Grid, covered: NDArray[np.bool_]
 ) -> tuple[NDArray[np.floating], list[bool]]:
     """The share of each pixel that no earlier pointing covers, and which of them cover any."""
     free = covered * np.uint8(0xFF)
@@ -109,7 +114,7 @@ def _uncounted_share(
     for other in patch.earlier:
         is_touched = False
         if overlay := _overlay(grid, covered, other):
-            theirs, window = np.pad(read_covered(other, store), 1), overlay.box.window()
+            theirs, window = np.pad(other.covered(), 1), overlay.box.window()
             taken = np.zeros(overlay.box.shape, np.uint8)
             for bit, offset in enumerate(_SAMPLES):
                 taken |= overlay.look_up(theirs, offset).view(np.uint8) << bit
@@ -119,13 +124,11 @@ def _uncounted_share(
     return np.bitwise_count(free) / np.float32(len(_SAMPLES)), touched
 
 
-def _meetings(
-    patch: Patch, store: Store, grid: Grid, kept: NDArray[np.bool_]
-) -> Iterator[_Meeting]:
+def _meetings(patch: Patch, grid: Grid, kept: NDArray[np.bool_]) -> Iterator[_Meeting]:
     numbers = places(kept)[1:-1, 1:-1]
     for other in patch.later:
         if overlay := _overlay(grid, kept, other):
-            theirs = overlay.look_up(places(read_covered(other, store)))
+            theirs = overlay.look_up(places(other.covered()))
             ours = numbers[overlay.box.window()]
             both = (ours >= 0) & (theirs >= 0)
             if both.any():
@@ -144,44 +147,37 @@ def _take_any(
     meetings: list[_Meeting],
     store: Store,
     curves: tuple[Curve, ...],
-    shared: NDArray[np.bool_],
-) -> None:
-    """True amplitudes by all pointings; fitted amplitudes by the deepest."""
-    from sensmap.survey.either import Either  # It brings scipy.special.
+    area: NDArray[np.float64],
+    shared: NDArray[np.int64],
+) -> dict[str, NDArray]:
+    """Take the deepest, with the C curves of all at the `shared` pixels. Return the gains."""
+    from sensmap.survey.either import Gain, Ladder  # They bring scipy.special.
 
     own = values[SELECTION, shared]
     _take_deepest(values, meetings, store)
-    either, among_shared = Either(values[SELECTION, shared]), np.cumsum(shared) - 1
-    either.add(np.arange(own.shape[1]), own)
-    for meeting in meetings:
-        theirs = read_values(meeting.pointing, store, meeting.places)
-        either.add(among_shared[meeting.pixels], theirs[SELECTION])
-    values[SELECTION, shared] = either.parameters()
-    for row, curve in zip(curve_rows(values), curves, strict=True):
-        if curve.kind == "C":
-            values[row, shared] = either.complete_at(np.array([curve.percent / 100]))[0]
+    deepest = values[SELECTION, shared]
+    gains = {
+        f"{measure}_gain": Gain(shared, deepest, factor[shared], area[shared])
+        for measure, factor in measure_factors(values).items()
+    }
+    wanted = {row: c for row, c in zip(curve_rows(values), curves, strict=True) if c.kind == "C"}
+    ladders = [Ladder(shared, deepest)] if wanted else []
+    others = ((m.pixels, read_values(m.pointing, store, m.places)[SELECTION]) for m in meetings)
+    for layer in chain([(shared, own)], others):
+        for either in (*gains.values(), *ladders):
+            either.add(*layer)
+    for row, curve in wanted.items():
+        values[row, shared] = ladders[0].complete_at(curve.percent / 100)
+    return {name: gain.curve() for name, gain in gains.items()}
 
 
 def _fit_jointly(
-    values: Values, own: Pointing, meetings: list[_Meeting], kept: NDArray[np.bool_], threads: int
-) -> None:
-    covers, positions = [], np.flatnonzero(kept)
-    for meeting in meetings:
-        covers.append((meeting.pointing, np.zeros(kept.shape, bool)))
-        covers[-1][1].flat[positions[meeting.pixels]] = True
-    setup, numbers = own.load(), places(kept)[1:-1, 1:-1]
-    for joint in joint_fields(own, setup, covers, Pointing.load):
-        grid = own.grid(joint.box)
-        maps = solve_limits(
-            joint.field,
-            detml=setup.detml,
-            curves=setup.curves,
-            calibration=setup.calibration,
-            pixel_area=pixel_areas(grid.wcs, grid.shape),
-            reported=joint.wanted,
-            threads=threads,
-            keep_selection=True,
-        )
-        solved = np.isfinite(maps.rate[MEAN.name])
-        pixels = joint.box.cut(numbers)[solved]
-        values[:, pixels] = pixel_values(maps, solved, joint.rate_per_amplitude)
+    own: Pointing, meetings: list[_Meeting], kept: NDArray[np.bool_], threads: int
+) -> Values:
+    setup, pixels = own.load(), listed(kept)
+    covers = [(meeting.pointing, meeting.pixels) for meeting in meetings]
+    values = np.empty((OTHER_CURVES + len(setup.curves) - 1, len(pixels)), np.float32)
+    for joint in joint_fields(own, setup, pixels, covers, Pointing.load):
+        limits = solve(setup, joint.pixels, threads, joint.field)
+        values[:, joint.places] = pixel_values(limits, joint.rate_per_amplitude)
+    return values

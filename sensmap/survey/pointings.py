@@ -32,7 +32,8 @@ from sensmap.io.provenance import file_digest
 from sensmap.io.regions import read_regions, region_mask
 from sensmap.io.regrid import Grid
 from sensmap.io.setup import Setup, load_setup
-from sensmap.maps.limits import LimitMaps, solve_limits
+from sensmap.maps.field import Field
+from sensmap.maps.limits import PixelLimits, limits_at
 from sensmap.survey.manifest import Listing
 from sensmap.survey.sky import Box, Cap, dilated
 
@@ -66,9 +67,11 @@ class Pointing:
     keywords, shape
         The grid.
     cap
-        Holds every pixel that is solved.
-    packed_regions
-        The pixels that the regions leave, compressed. None if they leave all.
+        Holds the `covered` pixels.
+    packed_usable, packed_regions
+        The pixels that some image covers, and those that the regions leave, compressed.
+    area
+        Of the pixels that are both, in deg².
     exposure, background
         The deepest image's peak exposure, and the images' median counts arcmin⁻² added up.
     """
@@ -80,7 +83,9 @@ class Pointing:
     shape: tuple[int, int]
     pixel_arcsec: float
     cap: Cap
-    packed_regions: str | None
+    packed_usable: str
+    packed_regions: str
+    area: float
     is_in_regions: bool
     rate_per_flux: float | None
     exposure_unit: str
@@ -120,14 +125,13 @@ class Pointing:
         return Grid(wcs_from_keywords(box.frame(self.keywords)), box.shape)
 
     def reported(self) -> NDArray[np.bool_]:
-        """The pixels that the regions leave."""
-        if self.packed_regions is None:
-            return np.ones(self.shape, bool)
-        packed = zlib.decompress(base64.b64decode(self.packed_regions))
-        return unpack_mask(np.frombuffer(packed, np.uint8), self.shape)
+        """The usable pixels that the regions leave."""
+        return _unpack(self.packed_usable, self.shape) & _unpack(self.packed_regions, self.shape)
 
-    def solved(self) -> NDArray[np.bool_]:
-        return dilated(self.reported(), _REGION_MARGIN)
+    def covered(self) -> NDArray[np.bool_]:
+        """The usable pixels within the regions or just beyond, all of which get a limit."""
+        near = dilated(_unpack(self.packed_regions, self.shape), _REGION_MARGIN)
+        return _unpack(self.packed_usable, self.shape) & near
 
     def load(self, find: Callable[[Location], Path] = lambda place: place.path) -> Setup:
         """Read the files again, from where `find` says, and make sure that they are the same."""
@@ -170,14 +174,18 @@ def unpack_mask(packed: NDArray[np.uint8], shape: tuple[int, int]) -> NDArray[np
     return np.unpackbits(packed, count=shape[0] * shape[1]).view(bool).reshape(shape)
 
 
-def pack_regions(include: Any, exclude: Any) -> bytes | None:
-    """The regions, read once, in a form that is cheap to send with every task."""
-    if include is None and exclude is None:
-        return None
-    from regions import PixelRegion
+def _pack(mask: NDArray[np.bool_]) -> str:
+    return base64.b64encode(zlib.compress(np.packbits(mask).data)).decode()
 
+
+def _unpack(text: str, shape: tuple[int, int]) -> NDArray[np.bool_]:
+    return unpack_mask(np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8), shape)
+
+
+def pack_regions(include: Any, exclude: Any) -> bytes:
+    """The regions, read once, in a form that is cheap to send with every task."""
     both = read_regions(include), read_regions(exclude)
-    if any(isinstance(shape, PixelRegion) for files in both for file in files for shape in file):
+    if not all(hasattr(shape, "to_pixel") for files in both for file in files for shape in file):
         raise SensmapError("a survey has no one pixel grid: give its regions in sky coordinates")
     return pickle.dumps(both)
 
@@ -192,7 +200,7 @@ def portable_options(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def check_pointing(
-    listing: Listing, settings: dict[str, Any], regions: bytes | None, code: str, threads: int
+    listing: Listing, settings: dict[str, Any], regions: bytes, code: str, threads: int
 ) -> Pointing | Fault:
     """Read a pointing in full, with the `portable_options` in `settings`, and describe it."""
     if code != code_digest():
@@ -205,7 +213,7 @@ def check_pointing(
         if not setup.observation.wcs.has_celestial:
             raise SensmapError(f"{listing.options['background'][0]}: has no sky coordinates")
         if setup.calibration.grid is not None:  # Solving nothing checks that the grid fits.
-            solve(setup, np.zeros(setup.observation.field.shape, bool), threads)
+            solve(setup, np.empty((0, 2), int), threads)
         return _describe(listing.name, options, setup, digests, regions)
     except SensmapError as error:
         return Fault(
@@ -213,22 +221,18 @@ def check_pointing(
         )
 
 
-def solve(setup: Setup, wanted: NDArray[np.bool_], threads: int | None) -> LimitMaps:
-    """The limits of the wanted pixels, with their selection functions."""
-    return solve_limits(
-        setup.observation.field,
+def solve(
+    setup: Setup, pixels: NDArray, threads: int | None, field: Field | None = None
+) -> PixelLimits:
+    """The limits at whole (x, y) of shape (n, 2): the setup's, or another field's."""
+    return limits_at(
+        field or setup.observation.field,
+        pixels,
         detml=setup.detml,
         curves=setup.curves,
         calibration=setup.calibration,
-        pixel_area=setup.pixel_area,
-        reported=wanted,
         threads=threads,
-        keep_selection=True,
     )
-
-
-def usable_pixels(setup: Setup) -> NDArray[np.bool_]:
-    return np.logical_or.reduce([image.usable() for image in setup.observation.field.images])
 
 
 def _load(options: dict[str, Any]) -> tuple[Setup, tuple[str, ...]]:
@@ -258,21 +262,17 @@ _unpack_regions = lru_cache(maxsize=1)(pickle.loads)
 
 
 def _describe(
-    name: str, options: str, setup: Setup, digests: tuple[str, ...], regions: bytes | None
+    name: str, options: str, setup: Setup, digests: tuple[str, ...], regions: bytes
 ) -> Pointing:
     observation = setup.observation
     grid, images = Grid(observation.wcs, observation.field.shape), observation.field.images
     usable = [image.usable() for image in images]
-    covered, packed, is_in_regions = np.logical_or.reduce(usable), None, True
-    if regions is not None:
-        with _READING:
-            include, exclude = _unpack_regions(regions)
-            reported = region_mask(include, exclude, grid.wcs, grid.shape)
-        if reported is not None and not reported.all():
-            packed = base64.b64encode(zlib.compress(np.packbits(reported).data)).decode()
-            solved = covered & dilated(reported, _REGION_MARGIN)
-            is_in_regions = bool(solved.any())
-            covered = solved if is_in_regions else covered
+    with _READING:
+        include, exclude = _unpack_regions(regions)
+        inside = region_mask(include, exclude, grid.wcs, grid.shape)
+    inside = np.ones(grid.shape, bool) if inside is None else inside
+    in_any = np.logical_or.reduce(usable)
+    covered = in_any & dilated(inside, _REGION_MARGIN)
 
     peaks, counts = np.zeros((2, len(images)))
     for index, (image, mask) in enumerate(zip(images, usable, strict=True)):
@@ -288,9 +288,11 @@ def _describe(
         keywords=wcs_keywords(observation.header),
         shape=grid.shape,
         pixel_arcsec=pixel_arcsec,
-        cap=Cap.of_pixels(grid, covered),
-        packed_regions=packed,
-        is_in_regions=is_in_regions,
+        cap=Cap.of_pixels(grid, covered if covered.any() else in_any),
+        packed_usable=_pack(in_any),
+        packed_regions=_pack(inside),
+        area=float(setup.pixel_area(slice(None)).sum(where=in_any & inside)),
+        is_in_regions=bool(covered.any()),
         rate_per_flux=observation.total_ecf and observation.total_ecf * ECF_UNIT,
         exposure_unit=observation.exposure_unit,
         exposure=float(peaks.max()),

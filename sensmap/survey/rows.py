@@ -8,7 +8,6 @@ from astropy.table import Table
 
 from sensmap.io.map_hdus import AREA_UNIT
 from sensmap.survey.pointings import Fault, Pointing
-from sensmap.survey.store import Store
 
 _BLANK: dict[str, Any] = {
     **{"POINTING": "", "STATUS": "skipped", "RA": np.nan, "DEC": np.nan, "N_IMAGES": 0},
@@ -20,14 +19,16 @@ _NOTABLE_SHARE = 0.05
 
 
 def pointing_table(
-    checked: Sequence[Pointing | Fault], mosaics: dict[str, int], store: Store, unit: str
+    checked: Sequence[Pointing | Fault],
+    mosaics: dict[str, int],
+    summaries: dict[str, tuple[float, float]],
+    unit: str,
 ) -> Table:
-    """Area and median limit are the pointing's own, within the regions, as if it were alone.
-
-    `mosaics` gives the number that each pointing's mosaic files start with.
-    """
+    """`mosaics` has the number of each used pointing's mosaics, `summaries` its `depth_summary`."""
     rows = [
-        {"PROBLEMS": each.cause} if isinstance(each, Fault) else _row(each, store)
+        {"PROBLEMS": each.cause}
+        if isinstance(each, Fault)
+        else _row(each, summaries.get(each.name))
         for each in checked
     ]
     for row, each in zip(rows, checked, strict=True):
@@ -41,15 +42,19 @@ def pointing_table(
     return table
 
 
-def _row(pointing: Pointing, store: Store) -> dict[str, Any]:
-    row = {"STATUS": "outside", "RA": pointing.cap.ra, "DEC": pointing.cap.dec}
-    row |= {"N_IMAGES": len(pointing.images), "EXPOSURE": pointing.exposure}
-    row |= {"BACKGROUND": pointing.background}
+def _row(pointing: Pointing, summary: tuple[float, float] | None) -> dict[str, Any]:
+    median, uncalibrated = summary or (np.nan, 0.0)
     problems = list(pointing.notes)
-    if pointing.is_in_regions:
-        with store.open(pointing.key) as arrays:
-            row |= {"STATUS": "used", "AREA": float(arrays["area"])}
-            row |= {"MEDIAN_LIMIT": float(arrays["median"])}
-            if (share := float(arrays["uncalibrated"])) > _NOTABLE_SHARE:
-                problems.append(f"{share:.0%} of its pixels are outside the calibrated range")
-    return row | {"PROBLEMS": "; ".join(problems)}
+    if uncalibrated > _NOTABLE_SHARE:
+        problems.append(f"{uncalibrated:.0%} of its pixels are outside the calibrated range")
+    return {
+        "STATUS": "used" if pointing.area else "outside",
+        "RA": pointing.cap.ra,
+        "DEC": pointing.cap.dec,
+        "N_IMAGES": len(pointing.images),
+        "EXPOSURE": pointing.exposure,
+        "BACKGROUND": pointing.background,
+        "AREA": pointing.area,
+        "MEDIAN_LIMIT": median,
+        "PROBLEMS": "; ".join(problems),
+    }

@@ -17,13 +17,12 @@ from sensmap.io.map_hdus import amplitude_unit
 from sensmap.io.results import write_hdulist, write_table
 from sensmap.io.setup import DEFAULT_DETML
 from sensmap.io.tables import TableSource
-from sensmap.maps.coverage import response_matrix
 from sensmap.maps.field import DEFAULT_ECUT
 from sensmap.plotting.style import FORMATS, check_picture, pending_figure, save_figure
 from sensmap.survey import folder as names
 from sensmap.survey import store as work
 from sensmap.survey.agreement import agree, common_rate_per_flux
-from sensmap.survey.depths import load_kernels, solve_pointing
+from sensmap.survey.depths import load_kernels, read_summary, solve_pointing
 from sensmap.survey.folder import check_folder, publish, write_record
 from sensmap.survey.joint import check_image_count
 from sensmap.survey.manifest import Listing, list_pointings
@@ -33,6 +32,7 @@ from sensmap.survey.mosaics import (
     paint,
     plan_mosaics,
     plan_overview,
+    summarise_footprint,
     write_mosaic,
 )
 from sensmap.survey.patches import DEEPEST, JOINT, Patch, combine_patch
@@ -177,12 +177,26 @@ def _compute(patches: Sequence[Patch], store: Store, workers: Workers) -> None:
     """Do whatever the store does not hold yet."""
     keys = {key for patch in patches for key in (patch.key, patch.own.key)}
     store.keep_only({*keys, names.PUBLISHING})
-    unsolved = [patch.own for patch in patches if not store.has(patch.own.key)]
-    if workers.client is None and len(unsolved) > 1:
-        load_kernels(unsolved[0])
-    workers.run(solve_pointing, unsolved, "solved", store=store)
     unfinished = [patch for patch in patches if not store.has(patch.key)]
+    if workers.client is None and len(unfinished) > 1:
+        load_kernels(unfinished[0].own)
+    if patches[0].overlap != JOINT:  # A joint fit has no use for the limits of single pointings.
+        unsolved = [patch.own for patch in patches if not store.has(patch.own.key)]
+        workers.run(solve_pointing, unsolved, "solved", store=store)
     workers.run(combine_patch, unfinished, "combined", store=store)
+
+
+def _summaries(
+    patches: Sequence[Patch], store: Store, workers: Workers
+) -> dict[str, tuple[float, float]]:
+    """Each pointing's own depth; for joint fits, the survey's depth within it."""
+    if patches[0].overlap != JOINT:
+        return {patch.own.name: read_summary(patch.own, store) for patch in patches}
+    keys = {patch.own: patch.key for patch in patches}
+    jobs = [[(each, keys[each]) for each in (*patch.earlier, patch.own)] for patch in patches]
+    curves = len(patches[0].curves)
+    found = workers.run(summarise_footprint, jobs, "summarised", store=store, curves=curves)
+    return {patch.own.name: summary for patch, summary in zip(patches, found, strict=True)}
 
 
 def _assemble(
@@ -232,8 +246,8 @@ def _assemble(
         overlap_area_deg2=overlap_area,
         columns=columns,
         units=units,
-        response=response_matrix(sums),
-        pointings=pointing_table(checked, numbers, store, unit),
+        response=totals[AMPLITUDE].response(),
+        pointings=pointing_table(checked, numbers, _summaries(patches, store, workers), unit),
         cards=cards,
         overview=limit_hdus(painting, "OVERVIEW", unit, curves) if painting else (),
     )

@@ -30,7 +30,7 @@ class Settings:
     options: dict[str, Any]
     curves: tuple[Curve, ...]
     calibration: Calibration
-    regions: bytes | None
+    regions: bytes
     region_files: dict[str, list[str]]
 
     def cards(self, pointings: Sequence[Pointing]) -> dict[str, Any]:

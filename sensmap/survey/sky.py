@@ -31,10 +31,16 @@ class Box(NamedTuple):
         return cls(0, shape[0], 0, shape[1])
 
     @classmethod
-    def around(cls, mask: NDArray[np.bool_], margin: int = 0) -> "Box":
+    def around(cls, mask: NDArray[np.bool_]) -> "Box":
         """The bounds of a mask that is not empty."""
         rows, columns = (np.flatnonzero(mask.any(axis=axis)).tolist() for axis in (1, 0))
-        return cls(rows[0], rows[-1] + 1, columns[0], columns[-1] + 1).grown(margin)
+        return cls(rows[0], rows[-1] + 1, columns[0], columns[-1] + 1)
+
+    @classmethod
+    def of_pixels(cls, pixels: NDArray[np.integer]) -> "Box":
+        """The bounds of some (x, y)."""
+        x, y = pixels.T
+        return cls(int(y.min()), int(y.max()) + 1, int(x.min()), int(x.max()) + 1)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -1,12 +1,13 @@
 """Adding the patches up into coverage tables, in memory that does not grow with their number."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.maps.coverage import smooth_areas
+from sensmap.maps.coverage import Response, log_grid, response_matrix, smooth_areas
 from sensmap.maps.curves import Curve
 from sensmap.maps.sums import SelectionSums
 from sensmap.survey.depths import COUNTS_PER_AMPLITUDE, SELECTION, Values, curve_rows
@@ -21,14 +22,21 @@ _BINS = 1 << (31 - _SHIFT)
 # Rows at every 0.25% of the area; and closer in the deepest fields, which may be a tiny part of it.
 _QUANTILES = np.concatenate([np.geomspace(1e-7, 0.1, 400), np.linspace(0.1, 1, 361)])
 _MERGED_AT_ONCE = 32
+_GAIN_AMPLITUDES = log_grid(1e-24, 1e12, 120)
+
+
+def measure_factors(values: Values) -> dict[str, NDArray[np.float32]]:
+    """What turns each pixel's amplitude into each of `MEASURES`."""
+    return {AMPLITUDE: np.ones_like(values[0]), COUNTS: values[COUNTS_PER_AMPLITUDE]}
 
 
 def patch_totals(values: Values, area: NDArray[np.float64]) -> dict[str, NDArray]:
-    """What `Totals.add` needs of pixels with these areas in deg²."""
+    """What `Totals.add` needs of pixels with these areas in deg².
+
+    It also takes `<measure>_gain`, a curve of area to be added to AREA_TRUE.
+    """
     arrays: dict[str, NDArray] = {}
-    for measure, factor in zip(
-        MEASURES, (np.float32(1), values[COUNTS_PER_AMPLITUDE]), strict=True
-    ):
+    for measure, factor in measure_factors(values).items():
         parameters = values[SELECTION].copy()
         parameters[0] *= factor
         sums = SelectionSums.of_pixels(parameters, area)
@@ -52,6 +60,7 @@ class Totals:
         self._measure = measure
         self._histograms = {curve.name: np.zeros(_BINS) for curve in curves}
         self._parts: list[SelectionSums] = []
+        self._gain = np.zeros(len(_GAIN_AMPLITUDES))
 
     def add(self, arrays: Mapping[str, Any]) -> None:
         measure = self._measure
@@ -60,13 +69,16 @@ class Totals:
             self._parts = [self.sums()]
         for curve, histogram in enumerate(self._histograms.values()):
             histogram[arrays[f"{measure}_{curve}_bins"]] += arrays[f"{measure}_{curve}_area"]
+        if f"{measure}_gain" in arrays:
+            self._gain += np.interp(_GAIN_AMPLITUDES, *arrays[f"{measure}_gain"], right=0)
 
     def sums(self) -> SelectionSums:
         return SelectionSums.merge(self._parts)
 
     def columns(self) -> dict[str, NDArray[np.float64]]:
         """The columns that `coverage_table` gives for one map."""
-        smooth = smooth_areas(self.sums())
+        sums = self.sums()
+        smooth = smooth_areas(sums)
         cumulative = {name: np.cumsum(histogram) for name, histogram in self._histograms.items()}
         picks = [smooth.amplitudes.astype(np.float32).view(np.int32) >> _SHIFT]
         for name, area in cumulative.items():
@@ -76,4 +88,14 @@ class Totals:
         bins = np.unique(np.concatenate(picks)).astype(np.int32)
         rows = (((bins + 1) << _SHIFT) - 1).view(np.float32).astype(float)
         steps = {f"AREA_{name}": area[bins] for name, area in cumulative.items()}
-        return {"S": rows} | steps | smooth.columns(rows)
+        columns = {"S": rows} | steps | smooth.columns(rows)
+        true = columns["AREA_TRUE"] + np.interp(rows, _GAIN_AMPLITUDES, self._gain)
+        return columns | {"AREA_TRUE": np.fmin(np.maximum.accumulate(true), sums.area.sum())}
+
+    def response(self) -> Response:
+        """Each row sums to AREA_TRUE: the sources gained are measured like the row's others."""
+        response = response_matrix(self.sums())
+        rows = response.area.sum(axis=1)
+        gain = np.interp(response.true, _GAIN_AMPLITUDES, self._gain)
+        scale = 1 + np.divide(gain, rows, out=np.zeros_like(rows), where=rows > 0)
+        return replace(response, area=response.area * scale[:, None])

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sensmap import SensmapError, sensitivity_map
 from sensmap.maps.selection import Selection, detection_probability
-from sensmap.survey.either import Either
+from sensmap.survey.either import Gain, Ladder
 from tests.survey.fields import (
     QUICK,
     RADIUS,
@@ -65,13 +65,13 @@ def test_the_area_is_the_union_anywhere(tmp_path, first, second, settings):
     apart = RADIUS + (0 if settings else 2 / 3600)
     lens = 2 * np.pi * RADIUS**2 - union_of_two(apart)
     assert survey.area_deg2 == pytest.approx(survey.pointings["AREA"].sum() - lens, rel=0.002)
-    # The overlap is counted in whole pixels, and half a pixel across the lens is 3% of it.
+    # The overlap and the mosaic count whole pixels, and half a pixel across the lens is 3% of it.
     assert survey.overlap_area_deg2 == pytest.approx(lens, rel=0.03)
     for column in survey.coverage["FLUX"].colnames[1:]:
         assert survey.coverage["FLUX"][column][-1] == pytest.approx(survey.area_deg2, rel=1e-4)
     image, wcs = read_mosaic(*survey.mosaics)
     painted = np.isfinite(image).sum() * wcs.proj_plane_pixel_area().value
-    assert painted == pytest.approx(survey.area_deg2, rel=0.005)
+    assert painted == pytest.approx(survey.area_deg2, rel=0.01)
 
 
 def test_deepest_takes_the_lower_flux_limit_and_ignores_the_order(tmp_path):
@@ -124,21 +124,29 @@ def test_any_multiplies_the_chances_of_a_miss(tmp_path):
 @given(
     limits=st.lists(st.floats(1, 5), min_size=1, max_size=8),
     repeats=st.sampled_from([1, 1, 3, 30]),
-    steepness=st.floats(0.9, 5),
+    steepness=st.floats(1.8, 30),
     widening=st.floats(0.05, 0.95),
     noise=st.floats(-6, -2.7),
 )
-def test_one_selection_follows_the_product(limits, repeats, steepness, widening, noise):
-    shape = dict.fromkeys(Selection._fields, 0.9) | {"noise": noise}
-    # In the Gaussian limit the steepness is −noise, as the source is that many σ at the limit.
-    shape |= {"steepness": -noise * steepness, "widening": widening}
+def test_completeness_and_gain_follow_the_product(limits, repeats, steepness, widening, noise):
+    shape = dict.fromkeys(Selection._fields, 0.9)
+    shape |= {"steepness": steepness, "widening": widening, "noise": noise}
     layers = [Selection(**shape | {"limit": limit}) for limit in sorted(limits)] * repeats
-    either = Either(np.float32(layers[0])[:, None])
+    pixel, deepest = np.array([7]), np.float32(layers[0])[:, None]
+    ladder, gain = Ladder(pixel, deepest), Gain(pixel, deepest, np.array([2.0]), np.array([3.0]))
     for layer in layers:
-        either.add(np.array([0]), np.float32(layer)[:, None])
-    true = np.linspace(0, 4, 400) * layers[0].limit
-    exact = 1 - np.prod([1 - detection_probability(layer, true) for layer in layers], axis=0)
-    assert_allclose(detection_probability(Selection(*either.parameters()), true), exact, atol=0.01)
+        for either in (ladder, gain):
+            either.add(np.array([2, 7, 9]), np.float32([layers[-1], layer, layers[0]]).T)
+
+    def exact(true):
+        return 1 - np.prod([1 - detection_probability(layer, true) for layer in layers], axis=0)
+
+    for probability in (0.05, 0.5, 0.9, 0.999):
+        reached = exact(ladder.complete_at(probability))
+        assert reached == pytest.approx(max(probability, exact(0.0)), abs=0.01)
+    doubled, area = gain.curve()
+    alone = detection_probability(layers[0], doubled / 2)
+    assert_allclose(alone + area / 3, exact(doubled / 2), atol=1e-4)
 
 
 def test_joint_equals_one_fit_to_all_images(tmp_path):
