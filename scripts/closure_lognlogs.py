@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import population_mocks as mocks
 from astropy.table import Table
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogFormatterSciNotation, LogLocator
 
 import sensmap
 from sensmap.api.example import synthetic_pointing
@@ -93,7 +93,8 @@ def draw(fluxes, results: dict, marks: dict, path: Path) -> None:
                 size=7,
             )
         axes.set(ylabel="N(>S) / truth", xlim=fluxes[[0, -1]], ylim=(0.75, 1.45))
-        axes.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
+        axes.xaxis.set_minor_locator(LogLocator(subs=(3,)))
+        axes.xaxis.set_minor_formatter(LogFormatterSciNotation(minor_thresholds=(9, 9)))
         axes.legend()
     save_figure(figure, path, dpi=130)
 

@@ -115,7 +115,7 @@ def lognlogs(
     report.meta |= {"FLUXCOL": flux_column, "CURVE": area_name, "NSUMMED": int(summed.sum())}
     report.meta |= {"EUCLID": euclidean} | ({} if min_flux is None else {"MINFLUX": min_flux})
     cut = "" if passed.all() else f" ({np.sum(~passed)} more are below their local limit)"
-    report.lines.append(f"{summed.sum()} sources{cut} over {area.total:.4g} deg², by {area_name}")
+    report.lines.append(f"Sources: {summed.sum()}{cut}, over {area.total:.4g} deg² by {area_name}")
 
     fit = None
     if response and survey.response is not None and model != "none":

@@ -18,13 +18,15 @@ from sensmap.errors import SensmapError
 from sensmap.io.area_curves import PLAIN, Coverage, curve_among
 from sensmap.io.catalogues import Catalogue
 from sensmap.io.tables import column
-from sensmap.population.fitting import Fit, Interval
+from sensmap.population.fitting import NOISE, Fit, Interval
 from sensmap.population.selection import AreaCurve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ROWS_NAMED = 10
+# The noise term would also soak up a mismatch of catalogue and coverage.
+_MUCH_NOISE = 0.2
 _DRAWERS = {"LOGNLOGS": "draw_counts", "XLF": "draw_luminosity_function"}
 
 
@@ -70,6 +72,12 @@ class Report:
         """Record a fit's likelihood, and those of its parameters that are worth reading."""
         self.meta["LOGLIKE"] = fit.log_likelihood
         everything = fit.parameters
+        noise, error = everything.get(NOISE, (0, 0))
+        if noise - 2 * error > _MUCH_NOISE * fit.problem.likelihood.n_sources:
+            self.cautions.append(
+                f"the fit takes {noise:.0f} detections for noise, which is many: check that the "
+                "coverage has the catalogue's band, threshold and background"
+            )
         self.parameters = {name: everything[name] for name in names}
         for number, (name, (value, error)) in enumerate(self.parameters.items(), start=1):
             self.meta |= {f"PAR{number}": name, f"VAL{number}": value, f"ERR{number}": error}

@@ -17,7 +17,7 @@ from sensmap.population.universe import MAX_REDSHIFT, NH_RANGE, Universe
 # yardstick, since a deep field may be a ten-thousandth of it.
 _UNSEEN = 1e-3
 _NEGLIGIBLE = 1e-6
-_BATCH = 300_000
+_BATCH = 100_000
 _ONE = np.ones(1)
 
 Points = tuple[Floats, Floats]
@@ -146,12 +146,13 @@ class CloudMaker:
             weight = weight * (area if self.times_area else seen)
         elif np.isnan(self.sources.log_flux[index]):
             # All that is known is that it was detected, and the chance of that is A.
-            log_l, redshift, log_nh, weight = self._spread(self._flat_luminosity, index)
+            log_l, redshift, log_nh, weight = self._spread(
+                self._flat_luminosity, index, is_flux=False
+            )
             weight *= self._area(log_l, redshift, log_nh)
         else:
             fluxes, noise = self._true_fluxes(self.sources.log_flux[index])
-            log_l, redshift, log_nh, weight = self._spread(fluxes, index)
-            log_l += self.universe.dimming(redshift, log_nh)
+            log_l, redshift, log_nh, weight = self._spread(fluxes, index, is_flux=True)
             noise *= self._noise_density(index) if noise else 0
         keep = self.domain.holds(log_l, redshift) & (weight > 0)
         least = 0 if self.sources.lack_redshift[index] else weight.sum() / 2
@@ -176,12 +177,16 @@ class CloudMaker:
         redshift = np.clip(redshift, 1e-6, MAX_REDSHIFT)
         return log_l, redshift, np.clip(log_nh, *NH_RANGE), weight / weight.sum()
 
-    def _spread(self, first: Points, index: int) -> tuple[Floats, Floats, Floats, Floats]:
-        """Every combination of `first` with the source's redshifts and column densities."""
-        factors = (first, self._redshifts(index), self._columns(index))
-        weight = np.einsum("i,j,k", *(weights for _, weights in factors))
-        i, j, k = np.indices(weight.shape).reshape(3, -1)
-        return first[0][i], factors[1][0][j], factors[2][0][k], weight.ravel()
+    def _spread(
+        self, first: Points, index: int, *, is_flux: bool
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        """Every combination of a flux or luminosity with the source's redshifts and columns."""
+        (redshifts, in_z), (columns, in_nh) = self._redshifts(index), self._columns(index)
+        places = np.array([np.repeat(redshifts, len(columns)), np.tile(columns, len(redshifts))])
+        dimming = self.universe.dimming(*places) if is_flux else np.zeros(places.shape[1])
+        redshift, log_nh = np.tile(places, len(first[0]))
+        weight = np.outer(first[1], np.outer(in_z, in_nh)).ravel()
+        return np.add.outer(first[0], dimming).ravel(), redshift, log_nh, weight
 
     def _true_fluxes(self, log_flux: float) -> tuple[Points, float]:
         """The likelihood of a measured flux over true fluxes, and under noise."""

@@ -31,16 +31,16 @@ class Axis:
         return np.diff(self.knots)
 
     def locate(self, values: ArrayLike) -> tuple[NDArray[np.intp], Floats]:
-        """The points that each value draws on and their weights, a row for each value.
+        """The points that each value draws on and their weights, a column for each value.
 
         Beyond the ends, the outermost interval is continued.
         """
         values = np.atleast_1d(values)
         below = np.clip(np.searchsorted(self.knots, values, "right") - 1, 0, len(self.knots) - 2)
         if self.binned:
-            return below[:, None], np.ones((len(below), 1))
+            return below[None], np.ones((1, len(below)))
         above = (values - self.knots[below]) / self.widths[below]
-        return np.column_stack([below, below + 1]), np.column_stack([1 - above, above])
+        return np.array([below, below + 1]), np.array([1 - above, above])
 
     def matrix(self, values: ArrayLike) -> sparse.csr_array:
         """The matrix that turns a function at the points into the function at `values`."""
@@ -68,12 +68,13 @@ class Mesh:
         nodes, weights = self.axes[0].locate(coordinates[0])
         for axis, values in zip(self.axes[1:], coordinates[1:], strict=True):
             indices, shares = axis.locate(values)
-            size = (len(nodes), nodes.shape[1] * indices.shape[1])
-            nodes = (nodes[:, :, None] * len(axis.points) + indices[:, None, :]).reshape(size)
-            weights = (weights[:, :, None] * shares[:, None, :]).reshape(size)
-        starts = np.arange(len(nodes) + 1, dtype=np.int32) * np.int32(nodes.shape[1])
-        entries = (weights.ravel(), nodes.ravel().astype(np.int32), starts)
-        return sparse.csr_array(entries, shape=(len(nodes), prod(self.shape)))
+            size = (len(nodes) * len(indices), nodes.shape[1])
+            nodes = (nodes[:, None] * len(axis.points) + indices).reshape(size)
+            weights = (weights[:, None] * shares).reshape(size)
+        corners, places = nodes.shape
+        starts = np.arange(0, (places + 1) * corners, corners, np.int32)
+        entries = (weights.T.ravel(), nodes.T.astype(np.int32, order="C").ravel(), starts)
+        return sparse.csr_array(entries, shape=(places, prod(self.shape)))
 
 
 def cells(low: float, high: float, step: float) -> Axis:

@@ -117,7 +117,7 @@ class Response:
         Each slides to the mean in between, since a blend of two narrow rows would have two peaks.
         """
         rows, means, cumulative = self._rows
-        [pair], [weights] = Axis(rows).locate(np.clip(log_true, rows[0], rows[-1]))
+        pair, weights = map(np.ravel, Axis(rows).locate(np.clip(log_true, rows[0], rows[-1])))
         shifts = weights @ means[pair] - means[pair]
         slid = [
             np.interp(log_fitted - shift, self.log_edges, cumulative[row])
@@ -139,7 +139,7 @@ class SampledResponse:
         return np.interp(log_true, self.true.points, self.areas.sum(axis=1), left=0)
 
     def bins(self, log_fitted: ArrayLike) -> NDArray[np.intp]:
-        return self.fitted.locate(log_fitted)[0][:, 0]
+        return self.fitted.locate(log_fitted)[0][0]
 
     def can_give(self, log_fitted: Floats) -> NDArray[np.bool_]:
         """Whether a source of any true flux can be detected with these fitted fluxes."""

@@ -59,6 +59,11 @@ def test_noise_is_a_term_of_its_own(coverage):
     assert at(noisy, FAINT)["FIT_N_CUM"] / true_counts(FAINT) == pytest.approx(1, abs=0.04)
 
 
+def test_an_excess_of_noise_is_pointed_out():
+    with pytest.warns(UserWarning, match="for noise, which is many"):
+        counts(gaussian_survey.catalogue(2, 2, trials=600_000), gaussian_survey.coverage(2))
+
+
 @pytest.mark.parametrize("model", ["broken", "single"])
 def test_the_faint_bound_does_not_move_the_result(sources, coverage, model):
     default = counts(sources, coverage, model=model)
