@@ -53,6 +53,9 @@ class SyntheticPointing:
         }
 
 
+Survey = dict[str, list[SyntheticPointing]]
+
+
 def synthetic_pointing(
     *,
     camera: str = "pn",
@@ -115,20 +118,32 @@ def write_example(folder: PathLike, *, overwrite: bool = False) -> list[Path]:
 
     The field is `bkg.fits`, `exp.fits` and `mask.fits`. The survey is four overlapping
     three-camera pipeline folders under `survey/`, listed in `manifest.csv`. All are in band 4.
+    `catalogue.fits` has the sources that the reference fit detects in that survey.
 
     Returns
     -------
     The files that were written. If one cannot be, none is.
     """
     folder = Path(folder)
-    files = {folder / name: content for name, content in _example_files()}
+    survey = {
+        obs_id: [
+            synthetic_pointing(
+                camera=camera, ra=ra, dec=dec, roll=roll, exposure=seconds, size=560, obs_id=obs_id
+            )
+            for camera in EPIC
+        ]
+        for obs_id, (ra, dec, roll, seconds) in TUTORIAL_POINTINGS.items()
+    }
+    files = {folder / name: content for name, content in _map_files(survey)}
+    catalogue = folder / "catalogue.fits"
     # Existing folders go first, so that a refusal leaves no new ones behind.
-    for path in sorted(files, key=lambda path: not path.parent.is_dir()):
+    for path in sorted([*files, catalogue], key=lambda path: not path.parent.is_dir()):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise SensmapError(f"{path.parent}: cannot be a folder: {error.strerror}") from error
         check_output(path, overwrite=overwrite)
+    files[catalogue] = _catalogue(survey)
     with ExitStack() as pending:
         for path, content in files.items():
             temporary = pending.enter_context(atomic_write(path))
@@ -139,20 +154,33 @@ def write_example(folder: PathLike, *, overwrite: bool = False) -> list[Path]:
     return list(files)
 
 
-def _example_files() -> Iterator[tuple[str, fits.HDUList | str]]:
+def _map_files(survey: Survey) -> Iterator[tuple[str, fits.HDUList | str]]:
     field = synthetic_pointing()
     for name, hdu in (("bkg", field.background), ("exp", field.exposure), ("mask", field.mask)):
         yield f"{name}.fits", fits.HDUList([hdu])
     manifest = ["pointing,background,exposure,mask"]
-    for obs_id, (ra, dec, roll, seconds) in TUTORIAL_POINTINGS.items():
-        for camera in EPIC:
-            pointing = synthetic_pointing(
-                camera=camera, ra=ra, dec=dec, roll=roll, exposure=seconds, size=560, obs_id=obs_id
-            )
+    for obs_id, pointings in survey.items():
+        for pointing in pointings:
             files = {f"survey/{obs_id}/{n}": hdus for n, hdus in pointing.pipeline_files().items()}
             manifest.append(",".join([obs_id, *files]))
             yield from files.items()
     yield "manifest.csv", "\n".join(manifest) + "\n"
+
+
+def _catalogue(survey: Survey) -> fits.HDUList:
+    # These bring the kernels, which `synthetic_pointing` can do without.
+    from sensmap.api.example_catalogue import catalogue_file
+    from sensmap.io.observation import load_observation
+
+    observations = {
+        obs_id: load_observation(
+            [image.background for image in images],
+            exposure=[image.exposure for image in images],
+            mask=[image.mask for image in images],
+        )
+        for obs_id, images in survey.items()
+    }
+    return catalogue_file(observations)
 
 
 def _channels(band: Band) -> str:

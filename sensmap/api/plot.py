@@ -23,6 +23,8 @@ DRAWERS = {
     "MOSAIC": "sensmap.plotting.maps:draw_map_file",
     "POINTINGS": "sensmap.plotting.surveys:draw_pointings_file",
     "COVERAGE": "sensmap.plotting.coverage:draw_coverage_file",
+    "PROBE": "sensmap.plotting.probe:draw_probe_file",
+    "SOURCES": "sensmap.plotting.probe:draw_sources_file",
     "LOGNLOGS": "sensmap.plotting.populations:draw_counts_file",
     "XLF": "sensmap.plotting.populations:draw_luminosity_file",
 }

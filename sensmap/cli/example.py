@@ -1,4 +1,4 @@
-"""Write a synthetic pn field, and a survey of four overlapping pointings, to try sensmap on.
+"""Write a synthetic pn field, and four overlapping pointings with their source catalogue.
 
 example:
   sensmap example field
@@ -10,6 +10,7 @@ import shlex
 from pathlib import Path
 
 from sensmap.cli.options import add_options
+from sensmap.cli.running import announce_compilation, importing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,9 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sensmap.api.example import write_example
+    with importing():
+        from sensmap.api.example import write_example
 
-    files = write_example(args.folder, overwrite=args.overwrite)
+    with announce_compilation(quiet=args.quiet):
+        files = write_example(args.folder, overwrite=args.overwrite)
     if not args.quiet:
         bkg, exp, mask = (str(Path(args.folder, f"{name}.fits")) for name in ("bkg", "exp", "mask"))
         command = ["make-sensmap", bkg, "--exposure", exp, "--mask", mask, "--percentile", "10"]

@@ -22,6 +22,7 @@ COMMANDS = {
     "calibrate": "measure a residual grid, against our fitter or your emldetect",
     "survey": "coverage of many overlapping pointings",
     "coverage": "area curve from any limit map",
+    "probe": "limits, probabilities and posteriors at a catalogue's positions",
     "lognlogs": "source counts from a catalogue and its coverage",
     "xlf": "luminosity function from a catalogue and its coverage",
     "plot": "draw any file that sensmap wrote",

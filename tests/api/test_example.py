@@ -4,9 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.io import fits
+from astropy.table import Table
 from scipy import ndimage
 
 import sensmap
+from sensmap.api.example_catalogue import true_counts
 from sensmap.cli.main import main
 from sensmap.io.frames import radec_to_pixel
 from sensmap.io.observation import load_observation
@@ -57,7 +59,7 @@ def test_the_files_can_be_drawn(example):
     np.testing.assert_array_equal(image.get_array(), fits.getdata(path))
 
 
-def test_existing_files_are_kept_unless_told(capsys, tmp_path):
+def test_existing_files_are_kept_unless_told(example, capsys, tmp_path):
     (tmp_path / "exp.fits").write_text("mine")
     before = contents(tmp_path)
     assert main(["example", str(tmp_path)]) == 1
@@ -66,6 +68,7 @@ def test_existing_files_are_kept_unless_told(capsys, tmp_path):
     assert main(["example", str(tmp_path), "--overwrite"]) == 0
     assert "make-sensmap" in capsys.readouterr().out
     assert fits.getdata(tmp_path / "exp.fits").shape == (648, 648)
+    assert (tmp_path / "catalogue.fits").read_bytes() == (example / "catalogue.fits").read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -91,3 +94,23 @@ def test_the_headers_tell_the_truth(camera, band, ra, dec, roll):
 def test_an_impossible_pointing_is_refused(bad):
     with pytest.raises(sensmap.SensmapError):
         sensmap.synthetic_pointing(**bad)
+
+
+def test_the_catalogue_is_what_the_survey_would_find(example):
+    path = example / "catalogue.fits"
+    catalogue = Table.read(path)
+    assert_valid_fits(path)
+    assert catalogue["DET_ML"].min() >= catalogue.meta["DETML"] and catalogue["Z"].min() > 0
+    assert len(sensmap.plot_file(path).axes[0].lines[0].get_xdata()) == len(catalogue)
+    # All sources this bright are found, over the 0.65 deg² that the four pointings cover.
+    bright = catalogue[catalogue["FLUX_TRUE"] > catalogue.meta["S_BREAK"]]
+    assert len(bright) == pytest.approx(0.65 * catalogue.meta["N_BREAK"], rel=0.25)
+    assert np.median(bright["FLUX"] / bright["FLUX_TRUE"]) == pytest.approx(1, abs=0.05)
+
+    own = catalogue[catalogue["OBS_ID"] == "9000000201"]
+    result = sensmap.sensitivity_map(example / "survey" / "9000000201")
+    probed = sensmap.probe(result, own, prior=true_counts()).table
+    assert probed["ON_FIELD"].all() and not probed["BELOW_LIMIT"].any()
+    for truth, name in [("FLUX_TRUE", "S_TRUE"), ("FLUX", "S_DETML")]:
+        inside = (probed[f"{name}_LO"] < probed[truth]) & (probed[truth] < probed[f"{name}_HI"])
+        assert inside.mean() == pytest.approx(0.68, abs=0.12)

@@ -1,0 +1,68 @@
+"""Time `sensmap probe`, from start to written file, and measure its memory.
+
+python scripts/benchmark_probe.py [--sizes 1000 100000 1000000]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from astropy.table import Table
+
+import sensmap
+from sensmap.io.frames import pixel_to_radec
+
+
+def write_catalogue(result, size: int, path: Path, *, measured: bool) -> None:
+    """Positions on the field, with fluxes and likelihoods from the limit to far above it."""
+    random = np.random.default_rng(size)
+    y, x = random.choice(np.argwhere(result.n_images), size).T
+    table = Table(pixel_to_radec(result.wcs, x, y), names=("RA", "DEC"))
+    if measured:
+        brightness = np.minimum(1 + random.pareto(1.0, size), 1e4)
+        table["FLUX"], table["DET_ML"] = brightness * result.flux["MEAN"][y, x], 6 * brightness**1.3
+    table.write(path, overwrite=True)
+
+
+def run(*words) -> str:
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-m", "sensmap", "probe", *map(str, words)])
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    if process.returncode:
+        sys.exit("sensmap probe failed")
+    return f"{wall:6.1f} s {cpu:6.1f} s CPU {usage.ru_maxrss / 1024:6.0f} MB"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 100_000, 1_000_000])
+    sizes = parser.parse_args().sizes
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        sensmap.write_example(folder)
+        fields = {
+            "pn": {"background": folder / "bkg.fits", "exposure": folder / "exp.fits"},
+            "3 cameras": {"background": next((folder / "survey").iterdir())},
+        }
+        maps, sources = folder / "maps.fits", folder / "sources.fits"
+        command = maps, sources, "-o", folder / "out.fits", "--overwrite", "--quiet"
+        for field, inputs in fields.items():
+            result = sensmap.sensitivity_map(**inputs, percentiles=[10])
+            result.write(maps, overwrite=True)
+            write_catalogue(result, 100, sources, measured=True)
+            run(*command)  # Compiles.
+            for size in sizes:
+                for measured in (False, True):
+                    write_catalogue(result, size, sources, measured=measured)
+                    what = "sources" if measured else "positions"
+                    print(f"{field:10}{size:8} {what:10}{run(*command)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""What `sensmap probe` prints."""
+
+from itertools import count, takewhile
+from textwrap import fill
+
+import numpy as np
+from astropy.table import Table
+
+from sensmap.maps.curves import Curve
+
+_LABEL_WIDTH = 13
+
+
+def summarise(table: Table) -> str:
+    """A few labelled lines about the table that `probe` made."""
+    meta, on_field = table.meta, table["ON_FIELD"].data
+    limits, unit = table[f"{meta['QUANTITY']}_MEAN"], meta["SUNIT"]
+    lines = [("Positions", f"{on_field.sum()} on the field, {np.sum(~on_field)} off it")]
+    if on_field.any():
+        median = np.median(limits.data[on_field])
+        lines.append(("Limit", f"median MEAN {median:.3g} {unit} at DET_ML {meta['DETML']:g}"))
+    kind = f" ({meta['FLUXKIND']})" if meta.get("FLUXKIND") not in (None, meta["FLUXCOL"]) else ""
+    lines += [("Amplitude", meta["FLUXCOL"] + kind), ("DET_ML", meta["DETMLCOL"])]
+    lines.append(("Prior", f"{meta['PRIOR']}, from a faint bound of {meta['FAINT']:.3g} {unit}"))
+    if "FLUXKIND" in meta:
+        lines += _source_lines(table)
+    for n in takewhile(lambda n: f"RANGE{n}" in meta, count(1)):
+        text = (
+            f"{meta[f'NCAT{n}']:.4g} detections fitted at {meta[f'RANGE{n}']}, and "
+            f"{meta[f'NTRUE{n}']:.4g} whose true flux lies there ({meta[f'NFIT{n}']:.4g} if the "
+            "prior is one of fitted fluxes)"
+        )
+        lines.append(("Expected", text))
+    indent = " " * _LABEL_WIDTH
+    return "\n".join(
+        fill(text, 100, initial_indent=f"{label:{_LABEL_WIDTH - 1}} ", subsequent_indent=indent)
+        for label, text in lines
+    )
+
+
+def _source_lines(table: Table) -> list[tuple[str, str]]:
+    measured = np.isfinite(table["S_FIT"].data).sum()
+    lines = []
+    for name in table.colnames[table.colnames.index("S_FIT") :]:
+        if name.startswith("ABOVE_"):
+            curve = Curve.from_name(name.removeprefix("ABOVE_"))
+            text = f"{table[name].sum()} of {measured}; at that limit, {curve.meaning}"
+            lines.append((f"Above {curve.name}", text))
+    below = table["BELOW_LIMIT"].data
+    text = f"{below.sum()} of {measured} lie well below their local limit"
+    if "DETML_USED" in table.colnames:
+        weak = np.sum(below & (table["DETML_USED"].data < table.meta["DETML"]))
+        text += f", {weak} of them with a DET_ML under the map's" if weak else ""
+    if below.sum() > 0.02 * measured:
+        text += ". Map and catalogue disagree: check band, cameras, ECF, background and threshold"
+    return [*lines, ("Flagged", text)]
