@@ -4,11 +4,9 @@ python scripts/benchmark_probe.py [--sizes 1000 100000 1000000]
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +14,15 @@ from astropy.table import Table
 
 import sensmap
 from sensmap.io.frames import pixel_to_radec
+
+# A child starts with its parent's peak memory on record, so a small process launches the command.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 def write_catalogue(result, size: int, path: Path, *, measured: bool) -> None:
@@ -30,13 +37,9 @@ def write_catalogue(result, size: int, path: Path, *, measured: bool) -> None:
 
 
 def run(*words) -> str:
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "sensmap", "probe", *map(str, words)])
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    if process.returncode:
-        sys.exit("sensmap probe failed")
-    return f"{wall:6.1f} s {cpu:6.1f} s CPU {usage.ru_maxrss / 1024:6.0f} MB"
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "sensmap", "probe", *words]
+    wall, cpu, kilobytes = map(float, subprocess.check_output(command).split())
+    return f"{wall:6.1f} s {cpu:6.1f} s CPU {kilobytes / 1024:6.0f} MB"
 
 
 def main() -> None:

@@ -16,8 +16,8 @@ from astropy.table import Table
 
 import sensmap
 from sensmap.io.frames import pixel_to_radec
-from sensmap.maps.limits import thresholds
 from sensmap.simulation.fitter import Scene, inject_and_fit
+from sensmap.theory.detml import degrees_of_freedom
 
 EPIC = ("pn", "MOS1", "MOS2")
 #: Bins of fitted flux, in units of the local MEAN limit.
@@ -37,21 +37,22 @@ def synthetic_map(cameras, bands=(4,), exposure=30e3, detml=6.0, size=560):
 def simulate(result, prior, *, pixels: int, sources: int, seed: int) -> Table:
     """The detections among `sources` drawn from `prior` at each of some random `pixels`."""
     random, field = np.random.default_rng(seed), result.setup.observation.field
-    threshold = thresholds(result.setup.detml, len(field.images))
     rows = []
     for number, (y, x) in enumerate(random.choice(np.argwhere(result.n_images), pixels)):
         true = prior.amplitude_with(random.uniform(size=sources) * prior.above(0))
         fits = inject_and_fit(Scene.at(field, x, y), true * result.rate_per_flux, [seed, number])
-        found = fits.delta_c >= threshold[result.n_images[y, x]]
-        columns = *pixel_to_radec(result.wcs, x, y), fits.rate / result.rate_per_flux, true
-        rows.append(np.column_stack(np.broadcast_arrays(*columns))[found])
-    return Table(np.vstack(rows), names=("RA", "DEC", "FLUX", "FLUX_TRUE"))
+        dof = degrees_of_freedom(int(result.n_images[y, x]))
+        found = fits.delta_c >= sensmap.delta_c_from_detml(result.setup.detml, dof)
+        columns = *pixel_to_radec(result.wcs, x, y), fits.rate[found] / result.rate_per_flux
+        columns += true[found], sensmap.detml_from_delta_c(fits.delta_c[found], dof)
+        rows.append(np.column_stack(np.broadcast_arrays(*columns)))
+    return Table(np.vstack(rows), names=("RA", "DEC", "FLUX", "FLUX_TRUE", "DET_ML"))
 
 
-def covered(probed: Table) -> np.ndarray:
+def covered(probed: Table, name="S_TRUE", truth="FLUX_TRUE") -> np.ndarray:
     """Whether each interval holds the truth. A source without one counts as a miss."""
     return np.array(
-        (probed["S_TRUE_LO"] <= probed["FLUX_TRUE"]) & (probed["FLUX_TRUE"] <= probed["S_TRUE_HI"])
+        (probed[f"{name}_LO"] <= probed[truth]) & (probed[truth] <= probed[f"{name}_HI"])
     )
 
 
@@ -69,7 +70,8 @@ def report(name: str, result, slope: float, depth: float, detections: int, seed:
     raw, corrected = (np.mean(probed[key] > probed["FLUX_TRUE"]) for key in ("FLUX", "S_TRUE"))
     print(
         f"{name:30}{slope:5.1f}{depth:6.2f}{len(probed):7}{100 * inside.mean():7.1f}   {by_bin}"
-        f"{100 * raw:8.1f}{100 * corrected:6.1f}{probed['BELOW_LIMIT'].sum():7}",
+        f"{100 * raw:8.1f}{100 * corrected:6.1f}{probed['BELOW_LIMIT'].sum():7}"
+        f"{100 * covered(probed, 'S_DETML', 'FLUX').mean():8.1f}",
         flush=True,
     )
 
@@ -77,7 +79,7 @@ def report(name: str, result, slope: float, depth: float, detections: int, seed:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--detections", type=int, default=5000)
+    parser.add_argument("--detections", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     fields = {
@@ -91,7 +93,8 @@ def main() -> None:
         background, exposure = (next(args.data.glob(f"*{kind}*")) for kind in ("BKGMAP", "EXPMAP"))
         fields["Abell 1835, MOS2"] = sensmap.sensitivity_map(background, exposure=exposure, ecf=2)
     print(f"{'':48}per cent covered: all, then by     above the truth")
-    print(f"{'field':30}slope bound  found    all    <1.3    <2    <5  more  fitted  true flagged")
+    print(f"{'field':30}slope bound  found    all    <1.3    <2    <5  more", end="")
+    print("  fitted  true flagged S_DETML")
     for name, result in fields.items():
         for slope, depth in [(1.6, 0.1), (2.0, 0.1), (2.5, 0.3)]:
             report(name, result, slope, depth, args.detections, args.seed)

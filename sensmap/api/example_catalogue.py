@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 
 import numpy as np
+from astropy.cosmology import Planck18
 from astropy.io import fits
 from astropy.table import Table, vstack
 from numpy.typing import NDArray
 
 from sensmap.api.map_result import ECF_UNIT
 from sensmap.calibration.choice import MEASURED
+from sensmap.instrument.bands import PHOTON_INDEX
 from sensmap.io.frames import radec_to_pixel
 from sensmap.io.map_hdus import amplitude_unit
 from sensmap.io.records import Observation
@@ -16,7 +18,9 @@ from sensmap.io.results import stamped_primary, table_hdu
 from sensmap.io.setup import DEFAULT_DETML
 from sensmap.maps.curves import MEAN
 from sensmap.maps.limits import limits_at
+from sensmap.population.models import ldde
 from sensmap.population.priors import Prior
+from sensmap.population.universe import Universe
 from sensmap.simulation.sources import observe_sources
 from sensmap.theory.detml import degrees_of_freedom, detml_from_delta_c
 
@@ -28,9 +32,12 @@ SOURCE_COUNTS = {
     "N_BREAK": (150.0, "[deg-2] sources above S_BREAK"),
     "S_FAINT": (2e-16, "[erg cm-2 s-1] no source is fainter"),
 }
+# A made-up luminosity function, of the usual shape, which gives the sources their redshifts.
+_EVOLUTION = {"log_norm": -5.3, "log_l_star": 43.6, "gamma1": 0.7, "gamma2": 2.4}
+_EVOLUTION |= {"p1": 4.2, "p2": -1.5, "z_c": 1.9, "log_l_a": 44.2, "alpha": 0.3}
 # RA and Dec of a box around the tutorial's pointings.
 _BOX = ((149.65, 150.70), (1.65, 2.70))
-_SEED = 1
+_SEED = 4
 
 
 def catalogue_file(observations: Mapping[str, Observation]) -> fits.HDUList:
@@ -63,7 +70,7 @@ def example_catalogue(observations: Mapping[str, Observation], seed: int = _SEED
     table = vstack(parts)
     table.sort("RA")
     table.add_column(np.arange(1, len(table) + 1), name="ID", index=0)
-    table.add_column(_draw_redshifts(random, len(table)), name="Z", index=5)
+    table.add_column(_draw_redshifts(random, table["FLUX_TRUE"].data), name="Z", index=5)
     table["RA"].unit = table["DEC"].unit = "deg"
     table["FLUX"].unit = table["FLUX_TRUE"].unit = amplitude_unit("FLUX")
     return table
@@ -85,9 +92,12 @@ def _draw_sources(random: np.random.Generator) -> tuple[NDArray, NDArray, NDArra
     return ra, np.degrees(np.arcsin(sine)), flux
 
 
-def _draw_redshifts(random: np.random.Generator, number: int) -> NDArray[np.float64]:
-    """Plausible redshifts with a mean of 1.2. They follow no particular luminosity function."""
-    return np.round(0.2 + random.gamma(2.5, 0.4, number), 3)
+def _draw_redshifts(random: np.random.Generator, flux: NDArray) -> NDArray[np.float64]:
+    """Redshifts as `_EVOLUTION` has them at each flux. Its own counts are not `SOURCE_COUNTS`."""
+    universe, z = Universe(Planck18, PHOTON_INDEX), np.arange(0.05, 5, 0.002)
+    log_l = np.log10(flux)[:, None] + universe.dimming(z, log_nh=np.zeros_like(z))
+    nearer = np.cumsum(ldde(log_l, z, **_EVOLUTION) * universe.volume(z) * (log_l > 41.2), axis=1)
+    return z[np.sum(nearer < random.random((len(flux), 1)) * nearer[:, -1:], axis=1)].round(3)
 
 
 def _locate(observation: Observation, ra: NDArray, dec: NDArray) -> tuple[NDArray, ...]:

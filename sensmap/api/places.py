@@ -16,21 +16,22 @@ from sensmap.errors import SensmapError
 from sensmap.io.area_curves import Coverage, read_coverage
 from sensmap.io.fitsfiles import open_fits
 from sensmap.io.frames import radec_to_pixel
-from sensmap.io.locations import locations, options_from_json
+from sensmap.io.locations import Location, options_from_json
 from sensmap.io.measurements import MapImage
 from sensmap.io.priors import read_prior
 from sensmap.io.provenance import reload_setup
 from sensmap.io.results import read_kind
 from sensmap.io.setup import BOX, Setup
+from sensmap.io.tables import source_name
 from sensmap.maps.curves import Curve
 from sensmap.maps.field import Field
 from sensmap.maps.ladder import response_at
 from sensmap.maps.limits import limits_at
-from sensmap.maps.selection import Selection
+from sensmap.maps.selection import Selection, detection_probability
 from sensmap.population.forward import ForwardKernel
 from sensmap.population.priors import Floats, Prior
 
-#: A map file, a survey's folder, or what `sensitivity_map` returned.
+#: A map file, a survey's folder, or what `sensitivity_map` or `survey_coverage` returned.
 ResultSource: TypeAlias = Any
 
 DEFAULT_SLOPE = 2.0
@@ -63,16 +64,17 @@ class Places:
     ----------
     limits
         In S, by curve name.
-    selection, detection
-        The parameters of `Selection` in S, (parameter, position): for fitted amplitudes, and for
-        `detection_probability`. They differ where any of several pointings may detect a source.
+    selection
+        The parameters of the deepest fit's `Selection` in S, (parameter, position).
+    contenders
+        Each fit that may detect a source: the indices of its positions, and its `selection` there.
     forward
         The values of a `ForwardKernel`.
     """
 
     limits: dict[str, NDArray[np.float32]]
     selection: NDArray[np.float32]
-    detection: NDArray[np.float32]
+    contenders: list[tuple[NDArray[np.int64], NDArray[np.float32]]]
     forward: NDArray[np.float32]
     rate_per_s: NDArray[np.float32]
     counts_per_s: NDArray[np.float32]
@@ -80,6 +82,14 @@ class Places:
     n_images: NDArray[np.uint8]
     flags: NDArray[np.uint8]
     pointings: NDArray[np.object_]
+
+    def detection_probability(self, true: Floats) -> Floats:
+        """The chance of a detection in any fit, for amplitudes with the positions last."""
+        detected = np.zeros(true.shape)
+        for rows, selection in self.contenders:
+            chance = detection_probability(Selection(*selection), true[..., rows])
+            detected[..., rows] += (1 - detected[..., rows]) * chance
+        return detected
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +101,7 @@ class Result:
 
     @classmethod
     def load(cls, source: ResultSource) -> "Result":
+        source = getattr(source, "folder", source)
         if isinstance(source, str | PathLike):
             path = Path(source, "coverage.fits") if Path(source).is_dir() else Path(source)
             if read_kind(path) == "SURVEY":
@@ -100,9 +111,10 @@ class Result:
             setup = source.setup
         else:
             raise SensmapError("the result must be a map file, a survey's folder or a map")
+        name = source_name(source, "the map")
         if setup.method == BOX:
-            raise SensmapError(f"{source}: the box method has no probabilities to probe")
-        return cls(read_coverage(source), setup)
+            raise SensmapError(f"{name}: the box method has no probabilities to probe")
+        return cls(replace(read_coverage(source), name=name), setup)
 
     @property
     def quantities(self) -> list[str]:
@@ -130,11 +142,17 @@ class Result:
     def inputs(self) -> list[Path]:
         if self.setup is not None:
             return [*self.coverage.inputs, *self.setup.files]
-        from sensmap.survey.folder import FILES, read_record
+        from sensmap.survey.folder import FILES, MOSAICS, read_record
+
+        def note(place: Location) -> Path:
+            files.extend(place.real.glob("*") if place.real.is_dir() else [place.real])
+            return place.real
 
         folder = self.coverage.inputs[0].parent
-        recorded = [options_from_json(each.options) for each in read_record(folder)[2]]
-        return [*(folder / name for name in FILES), *(place.real for place in locations(recorded))]
+        files = [folder / name for name in FILES] + list(folder.glob(f"{MOSAICS}/*.fits"))
+        for pointing in read_record(folder)[2]:
+            options_from_json(pointing.options, note)
+        return files
 
     def places(
         self,
@@ -158,12 +176,10 @@ class Result:
             _solve(places, fit, curves, np.asarray(rungs), threads)
             self._adopt_limits(places, fit, own)
             return places
-        contenders = [
-            (fit.indices, _solve(places, fit, curves, np.asarray(rungs), threads))
-            for fit in _survey_fits(self.coverage.inputs[0].parent, first, second, threads)
-        ]
-        if sum(len(rows) for rows, _ in contenders) > np.count_nonzero(places.n_images):
-            return _detected_in_any(places, contenders, curves)
+        for fit in _survey_fits(self.coverage.inputs[0].parent, first, second, threads):
+            _solve(places, fit, curves, np.asarray(rungs), threads)
+        if complete := [curve for curve in curves if curve.kind == "C"]:
+            _complete_in_any(places, complete)
         return places
 
     def _adopt_limits(self, places: Places, fit: _Fit, curves: Sequence[str]) -> None:
@@ -215,11 +231,10 @@ def _blank_places(count: int, curves: Sequence[Curve], rungs: int) -> Places:
     def blank(*leading: int) -> NDArray[np.float32]:
         return np.full((*leading, count), np.nan, np.float32)
 
-    selection = blank(len(Selection._fields))
     return Places(
         limits={curve.name: blank() for curve in curves},
-        selection=selection,
-        detection=selection,
+        selection=blank(len(Selection._fields)),
+        contenders=[],
         forward=blank(4, rungs),
         rate_per_s=blank(),
         counts_per_s=blank(),
@@ -232,13 +247,15 @@ def _blank_places(count: int, curves: Sequence[Curve], rungs: int) -> Places:
 
 def _solve(
     places: Places, fit: _Fit, curves: Sequence[Curve], rungs: Floats, threads: int | None
-) -> NDArray[np.float32]:
-    """Fill in the positions where `fit` is the deepest. Returns its `Selection` at all of its."""
+) -> None:
+    """Fill in the positions where `fit` is the deepest, and list it among the contenders."""
     settings: dict[str, Any] = {"calibration": fit.calibration, "threads": threads}
     solved = limits_at(fit.field, fit.pixels, detml=fit.detml, curves=curves, **settings)
     selection = np.array(solved.selection)
     selection[0] /= fit.rate_per_amplitude
-    kept = fit.is_deepest & (solved.n_images > 0)
+    covered = solved.n_images > 0
+    places.contenders.append((fit.indices[covered], selection[:, covered]))
+    kept = fit.is_deepest & covered
     rows, pixels = fit.indices[kept], fit.pixels[kept]
     places.selection[:, rows] = selection[:, kept]
     for name, limits in places.limits.items():
@@ -256,7 +273,6 @@ def _solve(
             places.forward, ForwardKernel.of_ladder(ladder).values, strict=True
         ):
             plane[:, rows] = values[:, inverse]
-    return selection
 
 
 def _map_fit(setup: Setup, first: Floats, second: Floats, in_pixels: bool) -> _Fit:
@@ -284,22 +300,18 @@ def _survey_fits(folder: Path, ra: Floats, dec: Floats, threads: int | None) -> 
         yield _Fit(fit.field, *settings, fit.indices, pixels, fit.is_deepest, fit.pointings)
 
 
-def _detected_in_any(
-    places: Places, contenders: Sequence[tuple[NDArray, NDArray]], curves: Sequence[Curve]
-) -> Places:
-    """Give true amplitudes the chance of a detection in any of the pointings that cover them."""
-    from sensmap.survey.either import Either
+def _complete_in_any(places: Places, curves: Sequence[Curve]) -> None:
+    """Where several pointings may each detect a source, move the completeness limits."""
+    from sensmap.survey.either import Ladder
 
-    covering = np.bincount(np.concatenate([rows for rows, _ in contenders]))
+    covering = np.zeros(len(places.n_images), int)
+    for rows, _ in places.contenders:
+        covering[rows] += 1
     shared = np.flatnonzero(covering > 1)
-    either = Either(places.selection[:, shared])
-    for rows, selection in contenders:
-        own = covering[rows] > 1
-        either.add(np.searchsorted(shared, rows[own]), selection[:, own])
-    detection = places.selection.copy()
-    detection[:, shared] = either.parameters()
+    if len(shared) == 0:
+        return
+    ladder = Ladder(shared, places.selection[:, shared])
+    for contender in places.contenders:
+        ladder.add(*contender)
     for curve in curves:
-        if curve.kind == "C":
-            wanted = np.full((1, len(shared)), curve.percent / 100)
-            places.limits[curve.name][shared] = either.complete_at(wanted)[0]
-    return replace(places, detection=detection)
+        places.limits[curve.name][shared] = ladder.complete_at(curve.percent / 100)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sensmap.api.places import Result, ResultSource, choose_prior
+from sensmap.api.places import Places, Result, ResultSource, choose_prior
 from sensmap.errors import SensmapError
 from sensmap.io.tables import TableSource
 from sensmap.maps import selection
@@ -80,8 +80,8 @@ class Position:
     threshold: float
     prior: Prior
     _selection: Floats
-    _detection: Floats
     _forward: ForwardKernel
+    _places: Places
 
     def __repr__(self) -> str:
         limits = ", ".join(f"{name} {limit:.3g}" for name, limit in self.limits.items())
@@ -103,7 +103,7 @@ class Position:
 
     def detection_probability(self, true: ArrayLike) -> Floats:
         """The chance that a source of this *true* amplitude is detected, or noise in its place."""
-        return selection.detection_probability(_single(self._detection), _amplitudes(true))[()]
+        return self._places.detection_probability(_amplitudes(true)[..., None])[..., 0][()]
 
     def measurement_density(self, fitted: ArrayLike, true: ArrayLike) -> Floats:
         """The measurement model p(fitted S, detected | true S), per unit of fitted amplitude."""
@@ -167,8 +167,8 @@ def probe_position(
         float(delta_c_from_detml(loaded.detml, dof)),
         chosen,
         places.selection.astype(float),
-        places.detection.astype(float),
         ForwardKernel(places.forward),
+        places,
     )
 
 

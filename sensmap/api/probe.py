@@ -27,7 +27,7 @@ from sensmap.io.measurements import (
 )
 from sensmap.io.tables import TableSource, read_table
 from sensmap.maps.curves import requested_curves
-from sensmap.maps.selection import Selection, detection_probability, pass_probability
+from sensmap.maps.selection import Selection, pass_probability
 from sensmap.plotting.probe import draw_probe
 from sensmap.population import posteriors
 from sensmap.population.forward import ForwardKernel, rungs_for
@@ -89,8 +89,8 @@ def probe(
     Parameters
     ----------
     result
-        A map file, a survey's folder, or what `sensitivity_map` returned. The inputs that a file
-        records are read again, and must be unchanged.
+        A map file, a survey's folder, or what `sensitivity_map` or `survey_coverage` returned.
+        The inputs that a file records are read again, and must be unchanged.
     catalogue
         An emldetect, eSASS or pipeline summary list, or any table with RA and DEC in degrees.
     flux_column, quantity
@@ -160,7 +160,7 @@ def expected_detections(
 
     It reads the coverage tables alone, so the result's inputs need not be there.
     """
-    return _expected(read_coverage(result), prior, low, high)
+    return _expected(read_coverage(getattr(result, "folder", result)), prior, low, high)
 
 
 def _expected(coverage: Coverage, prior: Prior, low: float, high: float) -> ExpectedDetections:
@@ -270,7 +270,7 @@ def _source_columns(places: Places, fitted: Floats, coverage: Coverage) -> Colum
     columns: Columns = {
         "S_FIT": (fitted, coverage.unit),
         "P_PASS": known(pass_probability(Selection(*places.selection), fitted)),
-        "P_DETECT": known(detection_probability(Selection(*places.detection), fitted)),
+        "P_DETECT": known(places.detection_probability(fitted)),
     }
     # A cut at a completeness limit would compare a fitted amplitude with a true one.
     cuts = [name for name in places.limits if not name.startswith("C")]

@@ -74,7 +74,7 @@ def _draw_sources(axes: Any, table: Table, limits: Any, unit: str) -> None:
     axes.plot(ends, ends, color="0.2", linewidth=0.8, label="MEAN limit")
     axes.set(title="Sources against their local MEAN limit", ylabel="Fitted amplitude")
     _label_limits(axes, limits, unit)
-    axes.legend(loc="upper left")
+    axes.figure.legend(loc="outside lower left", ncols=3)
 
 
 def _draw_corrections(axes: Any, table: Table, limits: Any) -> None:

@@ -10,7 +10,9 @@ import sensmap
 from scripts.eddington_coverage import EPIC, covered, simulate, synthetic_map
 from sensmap.cli.main import main
 from sensmap.io.frames import pixel_to_radec
+from sensmap.survey.result import SurveyCoverage
 from tests.small_field import assert_valid_fits, contents, write_field
+from tests.survey import fields
 
 PIXELS = np.array([(12, 30), (40, 5), (5, 5), (12, 30)])
 BRIGHTNESS = np.array([0.3, 1.05, 1.5, 40])
@@ -97,6 +99,7 @@ def test_corrected_fluxes_cover_the_truth(cameras, slope):
     catalogue = simulate(result, prior, pixels=40, sources=600, seed=7)
     probed = sensmap.probe(result, catalogue, prior=prior).table
     assert covered(probed).mean() == pytest.approx(0.68, abs=0.04)
+    assert covered(probed, "S_DETML", "FLUX").mean() == pytest.approx(0.68, abs=0.06)
     assert np.mean(probed["FLUX"] > probed["FLUX_TRUE"]) > 0.58
     assert np.mean(probed["S_TRUE"] > probed["FLUX_TRUE"]) == pytest.approx(0.5, abs=0.04)
     assert probed["BELOW_LIMIT"].mean() < 0.003
@@ -252,3 +255,46 @@ def test_bad_input_leaves_nothing(command, capsys, tmp_path, words, cause):
 def test_a_prior_in_other_units_is_refused(result, sources, columns, cause):
     with pytest.raises(sensmap.SensmapError, match=cause):
         sensmap.probe(result, sources, prior=Table(columns))
+
+
+@pytest.mark.parametrize(
+    ("overlap", "ecf"), [("deepest", 2), ("any", 2), ("joint", 2), ("joint", "")]
+)
+def test_a_survey_follows_its_overlap_rule(tmp_path, monkeypatch, overlap, ecf):
+    monkeypatch.setattr(SurveyCoverage, "plot", lambda self: None)
+    monkeypatch.setattr("sensmap.survey.run.save_figure", lambda _, path: path.touch())
+    rows = [row | {"ecf": ecf and row["ecf"]} for row in fields.write_pair(tmp_path)]
+    survey = fields.run(tmp_path, rows, overlap=overlap, completeness=[90])
+    quantity = "FLUX" if ecf else "RATE"
+    maps = [fields.map_of(tmp_path, row, completeness=[90]) for row in rows]
+    y, x = np.mgrid[-2:100:3, 0:64:3].reshape(2, -1)
+    sources = Table(maps[0].wcs.wcs_pix2world(x, y, 0), names=("RA", "DEC"))
+    alone = {
+        name: np.array(
+            [
+                fields.sample((m.flux or m.rate)[name], m.wcs, sources["RA"], sources["DEC"])
+                for m in maps
+            ]
+        )
+        for name in ("MEAN", "C90")
+    }
+    covering = np.isfinite(alone["MEAN"]).sum(axis=0)
+    sources[quantity] = sensmap.probe(survey.folder, sources).table[f"{quantity}_C90"]
+    probed = sensmap.probe(survey, sources)
+    table = probed.table
+    np.testing.assert_array_equal(table["ON_FIELD"], covering > 0)
+    assert set(table["POINTING"][covering == 1]) == {"a", "b"}
+    for name, gains in [("MEAN", overlap == "joint"), ("C90", overlap != "deepest")]:
+        ratio = table[f"{quantity}_{name}"].data / np.fmin.reduce(alone[name])
+        np.testing.assert_allclose(ratio[covering == 1], 1, atol=0.01)
+        assert np.median(ratio[covering == 2]) == pytest.approx(
+            0.8 if gains else 1, 0.15 * gains + 1e-3
+        )
+    # At its own C90 limit a source is detected nine times in ten, however the overlap counts.
+    np.testing.assert_allclose(table["P_DETECT"][covering > 0], 0.9, atol=0.005)
+    middle = table[covering == 2][0]
+    here = sensmap.probe_position(survey, middle["RA"], middle["DEC"])
+    assert here.detection_probability(middle["S_FIT"]) == pytest.approx(middle["P_DETECT"], 0.01)
+    for own in (tmp_path / rows[0]["exposure"], survey.folder / "coverage.fits"):
+        with pytest.raises(sensmap.SensmapError, match="also an input"):
+            probed.write(own, overwrite=True)
