@@ -163,7 +163,8 @@ def _take_any(
     wanted = {row: c for row, c in zip(curve_rows(values), curves, strict=True) if c.kind == "C"}
     ladders = [Ladder(shared, deepest)] if wanted else []
     others = ((m.pixels, read_values(m.pointing, store, m.places)[SELECTION]) for m in meetings)
-    for layer in chain([(shared, own)], others):
+    layers: Iterator[tuple[NDArray, NDArray]] = chain([(shared, own)], others)
+    for layer in layers:
         for either in (*gains.values(), *ladders):
             either.add(*layer)
     for row, curve in wanted.items():

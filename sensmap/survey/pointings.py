@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache, lru_cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -207,7 +208,7 @@ def check_pointing(
         raise SensmapError("a worker has another version of sensmap; install the same on all")
     if listing.fault is not None:
         return Fault(listing.name, listing.fault)
-    options = options_to_json(settings | located(listing.options))
+    options = options_to_json(_merged(settings, located(listing.options)))
     try:
         setup, digests = _load(options_from_json(options, lambda place: place.path))
         if not setup.observation.wcs.has_celestial:
@@ -233,6 +234,17 @@ def solve(
         calibration=setup.calibration,
         threads=threads,
     )
+
+
+def _merged(settings: dict[str, Any], columns: dict[str, list]) -> dict[str, Any]:
+    """A manifest's cells go before the settings, which fill those that are empty."""
+    merged = dict(settings)
+    for key, cells in columns.items():
+        given = settings[key] if isinstance(settings.get(key), list) else [settings.get(key)]
+        given = given if len(given) == len(cells) else given * len(cells) if len(given) == 1 else []
+        pairs = zip_longest(cells, given)
+        merged[key] = [fallback if cell is None else cell for cell, fallback in pairs]
+    return merged
 
 
 def _load(options: dict[str, Any]) -> tuple[Setup, tuple[str, ...]]:

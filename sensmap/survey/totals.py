@@ -70,7 +70,8 @@ class Totals:
         for curve, histogram in enumerate(self._histograms.values()):
             histogram[arrays[f"{measure}_{curve}_bins"]] += arrays[f"{measure}_{curve}_area"]
         if f"{measure}_gain" in arrays:
-            self._gain += np.interp(_GAIN_AMPLITUDES, *arrays[f"{measure}_gain"], right=0)
+            amplitudes, gain = arrays[f"{measure}_gain"]
+            self._gain += np.interp(_GAIN_AMPLITUDES, amplitudes, gain, right=0)
 
     def sums(self) -> SelectionSums:
         return SelectionSums.merge(self._parts)

@@ -4,8 +4,10 @@ import pytest
 from astropy.table import Table
 
 from sensmap import SensmapError, sensitivity_map, survey_coverage
+from sensmap.survey.lookup import covering_fits
 from sensmap.survey.manifest import list_pointings
 from tests.small_field import write_pipeline_folder
+from tests.survey.fields import run, write_pointing
 
 CLEAN = "pointing,background,exposure,mask,ecf\n007,d/b1,e1,,1.5\n8,b2,e2,m,2\n007,b3,e3,m,0.5\n"
 
@@ -74,3 +76,10 @@ def test_pipeline_folders_by_folder_or_by_manifest(tmp_path):
         survey_coverage(root, tmp_path / "d", threads=1)
     with pytest.raises(SensmapError, match="holds no pipeline folder"):
         list_pointings(root / "notes")
+
+
+def test_cells_go_before_options_which_fill_the_empty_ones(tmp_path):
+    rows = [write_pointing(tmp_path, name, seconds=1e4 * int(name)) for name in "12"]
+    rows = [rows[0] | {"psf": "gaussian:20"}, rows[1] | {"pointing": "1"}]
+    (fit,) = covering_fits(run(tmp_path, rows, psf="gaussian:9").folder, 150, 2)
+    assert [image.psf.label for image in fit.field.images] == ["gaussian:20", "gaussian:9"]
