@@ -48,6 +48,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.scheduler is not None:
+        import logging
+
+        # It would put a traceback before our own line about a lost scheduler.
+        logging.getLogger("distributed.client").disabled = True
     with importing():
         from sensmap.survey.run import survey_coverage
 

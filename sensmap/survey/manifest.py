@@ -87,7 +87,7 @@ def _cells(table: Table, key: str, folder: Path, name: str) -> list[Any]:
     given = column(table, key, *COLUMNS[key], source=name)
     texts = [str(cell).strip() for cell in np.ma.filled(given.astype(str), "")]
     if key == "pointing":  # A field may well be called NA.
-        return [text or None for text in texts]
+        return [" ".join(text.split()) or None for text in texts]
     return [None if text.lower() in MISSING else _resolved(key, text, folder) for text in texts]
 
 

@@ -70,7 +70,7 @@ def plan_mosaics(number: int, group: Sequence[Source]) -> Iterator[Mosaic]:
     first = group[0][0]
     name = f"{number:04d}_{re.sub(r'[^A-Za-z0-9+.-]+', '_', first.name)[:60]}"
     cap, pixel_deg = Cap.around([pointing.cap for pointing, _ in group]), first.pixel_arcsec / 3600
-    if len(group) == 1:
+    if all((each.keywords, each.shape) == (first.keywords, first.shape) for each, _ in group):
         yield Mosaic(name, first.keywords, first.shape, tuple(group))
     elif cap.radius < min(MAX_SIDE / 2 * pixel_deg, _MAX_RADIUS_DEG):
         yield Mosaic(name, *_tangent_plane(cap, pixel_deg), tuple(group))

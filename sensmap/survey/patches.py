@@ -3,10 +3,11 @@
 The patches divide the survey among them, so their areas add up to the union under every rule.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,22 +70,18 @@ def combine_patch(patch: Patch, store: Store, threads: int) -> None:
     # One more pixel along the seams lets a mosaic on another grid close them.
     kept = own.reported() & dilated(share > 0)
     area = pixel_areas(grid.wcs, grid.shape)(slice(None))[kept] * share[kept]
-    meetings = list(_meetings(patch, grid, kept))
-    depth = np.ones(len(area), np.uint16)
-    for meeting in meetings:
-        depth[meeting.pixels] += 1
-
-    gains = {}
+    # Meetings are found anew for each use, since those of a deep stack would fill the memory.
+    meetings, gains = partial(_meetings, patch, grid, kept), {}
     if patch.overlap == JOINT:
-        values = _fit_jointly(own, meetings, kept, threads)
+        values, depth = _fit_jointly(own, meetings(), kept, threads)
     else:
-        values = read_values(own, store, np.flatnonzero(kept[covered]))
-        if meetings and patch.overlap == ANY:
-            gains = _take_any(
-                values, meetings, store, patch.curves, area, np.flatnonzero(depth > 1)
-            )
-        else:
-            _take_deepest(values, meetings, store)
+        alone = read_values(own, store, np.flatnonzero(kept[covered]))
+        values, depth = _take_deepest(alone, meetings(), store)
+        if patch.overlap == ANY and np.any(depth > 1):
+            shared = np.flatnonzero(depth > 1)
+            others = ((m.pixels, read_values(m.pointing, store, m.places)) for m in meetings())
+            layers = chain([(shared, alone[:, shared])], others)
+            gains = _take_any(values, shared, layers, patch.curves, area)
 
     arrays = {
         "kept": np.packbits(kept),
@@ -108,18 +105,18 @@ def _overlay(grid: Grid, mask: NDArray[np.bool_], other: Pointing) -> Overlay | 
 def _uncounted_share(
     patch: Patch, grid: Grid, covered: NDArray[np.bool_]
 ) -> tuple[NDArray[np.floating], list[bool]]:
-    """The share of each pixel that no earlier pointing covers, and which of them cover any."""
+    """The share of each pixel that no earlier pointing covers, and which of them took any."""
     free = covered * np.uint8(0xFF)
     touched = []
     for other in patch.earlier:
         is_touched = False
-        if overlay := _overlay(grid, covered, other):
+        if overlay := _overlay(grid, free > 0, other):
             theirs, window = np.pad(other.covered(), 1), overlay.box.window()
             taken = np.zeros(overlay.box.shape, np.uint8)
             for bit, offset in enumerate(_SAMPLES):
                 taken |= overlay.look_up(theirs, offset).view(np.uint8) << bit
+            is_touched = bool(np.any(free[window] & taken))
             free[window] &= ~taken
-            is_touched = bool(taken[covered[window]].any())
         touched.append(is_touched)
     return np.bitwise_count(free) / np.float32(len(_SAMPLES)), touched
 
@@ -135,26 +132,32 @@ def _meetings(patch: Patch, grid: Grid, kept: NDArray[np.bool_]) -> Iterator[_Me
                 yield _Meeting(other, ours[both], theirs[both])
 
 
-def _take_deepest(values: Values, meetings: list[_Meeting], store: Store) -> None:
+def _take_deepest(
+    alone: Values, meetings: Iterable[_Meeting], store: Store
+) -> tuple[Values, NDArray[np.uint16]]:
+    """Each pixel's values in the pointing with the lowest limit, and its number of pointings."""
+    values, depth = alone.copy(), np.ones(alone.shape[1], np.uint16)
     for meeting in meetings:
         theirs = read_values(meeting.pointing, store, meeting.places)
         deeper = theirs[0] < values[0, meeting.pixels]
         values[:, meeting.pixels[deeper]] = theirs[:, deeper]
+        depth[meeting.pixels] += 1
+    return values, depth
 
 
 def _take_any(
     values: Values,
-    meetings: list[_Meeting],
-    store: Store,
+    shared: NDArray[np.int64],
+    layers: Iterable[tuple[Any, Values]],
     curves: tuple[Curve, ...],
     area: NDArray[np.float64],
-    shared: NDArray[np.int64],
 ) -> dict[str, NDArray]:
-    """Take the deepest, with the C curves of all at the `shared` pixels. Return the gains."""
+    """Replace the deepest pointing's C curves at the `shared` pixels, and return the gains.
+
+    A layer is the pixels that one pointing covers, and its values there.
+    """
     from sensmap.survey.either import Gain, Ladder  # They bring scipy.special.
 
-    own = values[SELECTION, shared]
-    _take_deepest(values, meetings, store)
     deepest = values[SELECTION, shared]
     gains = {
         f"{measure}_gain": Gain(shared, deepest, factor[shared], area[shared])
@@ -162,23 +165,25 @@ def _take_any(
     }
     wanted = {row: c for row, c in zip(curve_rows(values), curves, strict=True) if c.kind == "C"}
     ladders = [Ladder(shared, deepest)] if wanted else []
-    others = ((m.pixels, read_values(m.pointing, store, m.places)[SELECTION]) for m in meetings)
-    layers: Iterator[tuple[NDArray, NDArray]] = chain([(shared, own)], others)
-    for layer in layers:
+    for pixels, theirs in layers:
         for either in (*gains.values(), *ladders):
-            either.add(*layer)
+            either.add(pixels, theirs[SELECTION])
     for row, curve in wanted.items():
         values[row, shared] = ladders[0].complete_at(curve.percent / 100)
     return {name: gain.curve() for name, gain in gains.items()}
 
 
 def _fit_jointly(
-    own: Pointing, meetings: list[_Meeting], kept: NDArray[np.bool_], threads: int
-) -> Values:
+    own: Pointing, meetings: Iterable[_Meeting], kept: NDArray[np.bool_], threads: int
+) -> tuple[Values, NDArray[np.uint16]]:
+    """Each pixel's values in one fit to all its pointings, and their number."""
     setup, pixels = own.load(), listed(kept)
     covers = [(meeting.pointing, meeting.pixels) for meeting in meetings]
+    depth = np.ones(len(pixels), np.uint16)
+    for _, covered in covers:
+        depth[covered] += 1
     values = np.empty((OTHER_CURVES + len(setup.curves) - 1, len(pixels)), np.float32)
     for joint in joint_fields(own, setup, pixels, covers, Pointing.load):
         limits = solve(setup, joint.pixels, threads, joint.field)
         values[:, joint.places] = pixel_values(limits, joint.rate_per_amplitude)
-    return values
+    return values, depth

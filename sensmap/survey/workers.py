@@ -7,7 +7,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import CancelledError, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -65,8 +65,6 @@ class Workers:
                 ) from None
 
     def _on_cluster(self, task: Callable[..., Any], jobs: Sequence[Any]) -> Any:
-        from concurrent.futures import CancelledError
-
         from distributed import KilledWorker
 
         def submit(job: Any) -> Any:
@@ -83,7 +81,10 @@ class Workers:
             raise SensmapError(
                 f"a task killed several workers, perhaps for memory; {_RESUME}"
             ) from None
-        except CancelledError:
+        except Exception as error:
+            # Which error a lost scheduler gives depends on the moment.
+            if self.client.status == "running" and not isinstance(error, CancelledError):
+                raise
             raise SensmapError(f"the scheduler was lost; {_RESUME}") from None
 
 

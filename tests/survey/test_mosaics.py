@@ -76,3 +76,11 @@ def test_neighbours_are_the_circles_that_meet(caps):
             <= {*np.flatnonzero(slack[own] > -1e-4)}
         )
     assert Cap.around(caps).holds(vectors).all()
+
+
+def test_a_stack_on_one_grid_stays_on_it(tmp_path):
+    rows = [write_pointing(tmp_path, str(n), seconds=1e4 * n, turn=10.0) for n in (1, 3, 2)]
+    survey, deepest = run(tmp_path, rows), map_of(tmp_path, rows[1])
+    assert_array_equal(read_mosaic(*survey.mosaics)[0], deepest.flux["MEAN"])
+    assert survey.area_deg2 == pytest.approx(deepest.area_deg2)
+    assert set(fits.getdata(*survey.mosaics, "N_POINTINGS").flat) == {0, 3}

@@ -172,6 +172,10 @@ def test_joint_equals_one_fit_to_all_images(tmp_path):
     ra, dec = wcs.wcs_pix2world(*np.indices(image.shape)[::-1], 0)
     ratio = image / sample(together.flux["MEAN"], together.wcs, ra, dec)
     assert np.nanpercentile(abs(ratio - 1), 95) < 0.03
+    ra, dec = together.wcs.wcs_pix2world(*np.indices(together.n_images.shape)[::-1], 0)
+    for row, median in zip(rows, survey.pointings["MEDIAN_LIMIT"], strict=True):
+        inside = sample(*read_mosaic(tmp_path / row["exposure"], 0), ra, dec) > 0
+        assert_allclose(median, np.nanmedian(together.flux["MEAN"][inside]), rtol=0.01)
 
 
 def test_a_stack_too_deep_for_one_fit_is_refused_at_once(tmp_path, monkeypatch):
