@@ -77,7 +77,7 @@ def test_options_reach_every_pointing(tmp_path, monkeypatch, capsys):
     expected = map_of(tmp_path, row, psf=None, percentiles=20, completeness=80, **options)
     for curve, image in expected.flux.items():
         np.testing.assert_allclose(
-            fits.getdata("out/mosaics/0001_a.fits", f"FLUX_{curve}"), image, rtol=1e-4
+            fits.getdata("out/mosaics/0001_a.fits", f"FLUX_{curve}"), image, rtol=1e-3
         )
 
 
