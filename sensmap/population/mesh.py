@@ -72,7 +72,7 @@ class Mesh:
             nodes = (nodes[:, None] * len(axis.points) + indices).reshape(size)
             weights = (weights[:, None] * shares).reshape(size)
         corners, places = nodes.shape
-        starts = np.arange(0, (places + 1) * corners, corners, np.int32)
+        starts = np.arange(0, (places + 1) * corners, corners, dtype=np.int32)
         entries = (weights.T.ravel(), nodes.T.astype(np.int32, order="C").ravel(), starts)
         return sparse.csr_array(entries, shape=(places, prod(self.shape)))
 

@@ -117,7 +117,8 @@ class Response:
         Each slides to the mean in between, since a blend of two narrow rows would have two peaks.
         """
         rows, means, cumulative = self._rows
-        pair, weights = map(np.ravel, Axis(rows).locate(np.clip(log_true, rows[0], rows[-1])))
+        indices, shares = Axis(rows).locate(np.clip(log_true, rows[0], rows[-1]))
+        pair, weights = indices[:, 0], shares[:, 0]
         shifts = weights @ means[pair] - means[pair]
         slid = [
             np.interp(log_fitted - shift, self.log_edges, cumulative[row])
