@@ -79,7 +79,7 @@ def report(name: str, result, slope: float, depth: float, detections: int, seed:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--detections", type=int, default=10_000)
+    parser.add_argument("--detections", type=int, default=6000)
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     fields = {

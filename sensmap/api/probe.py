@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from astropy.table import Column, Table
+from astropy.units import UnrecognizedUnit
 from numpy.typing import NDArray
 
 from sensmap.api.places import Places, Result, ResultSource, choose_prior
@@ -244,7 +245,7 @@ def _fitted_amplitudes(
             f"{np.median(ratios):.1g} times the limit in {result.coverage.name}; "
             "check its units, --flux-column and --quantity"
         )
-    return np.minimum(fitted, 1e12 * places.limits["MEAN"]).astype(np.float32)
+    return np.where(fitted < 1e12 * places.limits["MEAN"], fitted, np.nan).astype(np.float32)
 
 
 def _limit_columns(places: Places, result: Result) -> Columns:
@@ -336,6 +337,8 @@ def _joined(catalogue: Table, columns: Columns) -> Table:
         ):
             free += "_IN"
         table.rename_column(name, free)
+        if isinstance(table[free].unit, UnrecognizedUnit):  # FITS cannot hold "cgs" or "-".
+            table[free].unit = None
     table.add_columns([Column(values, name, unit=unit) for name, (values, unit) in columns.items()])
     return table
 

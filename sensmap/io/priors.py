@@ -1,24 +1,37 @@
 """Source counts from a table, as a prior."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
 
 from sensmap.errors import SensmapError
 from sensmap.io.tables import TableSource, find_column, numbers, read_table, source_name
-from sensmap.population.priors import Prior
+from sensmap.population.priors import Floats, Prior
 
 _AMPLITUDES = ("S", "FLUX", "RATE", "COUNTS")
 _LOG_AMPLITUDES = ("LOG_S", "LOGS", "LOG_FLUX", "LOGFLUX", "LOG_RATE")
-#: The names of each kind of column. The fitted ones of `sensmap lognlogs` come first.
-_NUMBERS = {
-    "FIT_N_CUM": Prior.cumulative,
+# A table that starts this far above the faint bound is in other units.
+_FARTHEST = 1e6
+
+
+def _fitted_law(amplitudes: Floats, n_above: Floats, **options: Any) -> Prior:
+    """Past a break N(>S) is no power law, so it is the fit's dN/dS that has to be continued."""
+    checked = Prior.cumulative(amplitudes, n_above, **options)
+    if not n_above.all():
+        return checked
+    slopes = -np.gradient(np.log(n_above), np.log(amplitudes), edge_order=min(len(n_above) - 1, 2))
+    return Prior.differential(amplitudes, np.fmax(slopes, 0) * n_above / amplitudes, **options)
+
+
+#: The names of each kind of column. The fitted law of `sensmap lognlogs` comes first.
+_NUMBERS: dict[str, Callable[..., Prior]] = {
+    "FIT_N_CUM": _fitted_law,
     **dict.fromkeys(("N_CUM", "NCUM", "N(>S)", "N_ABOVE"), Prior.cumulative),
     **dict.fromkeys(("DN_DS", "DNDS", "DN/DS"), Prior.differential),
 }
-# A table that starts this far above the faint bound, or ends so far below, is in other units.
-_FARTHEST = 1e6
 
 
 def read_prior(source: TableSource, *, faint_bound: float, quantity: str, unit: str) -> Prior:

@@ -42,7 +42,7 @@ def observe_sources(
         return fits.rate[0], fits.delta_c[0]
 
     fitted, hopeful = np.zeros((len(pixels), 2)), np.flatnonzero(evidence >= _LEAST_EVIDENCE)
-    fitted[hopeful] = np.reshape(list(run_in_threads(fit, hopeful, None)), (-1, 2))
+    fitted[hopeful] = np.reshape(list(run_in_threads(fit, hopeful.tolist(), None)), (-1, 2))
     return fitted.T
 
 

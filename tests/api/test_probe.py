@@ -154,6 +154,16 @@ def test_a_tabulated_prior(command, result, sources):
     assert table.meta["NCAT1"] == pytest.approx(law.meta["NCAT1"], rel=1e-3)
 
 
+def test_a_fitted_lognlogs_is_a_prior(result, sources):
+    fluxes = 5e-15 * (1 + np.random.default_rng(0).pareto(1.0, 2000))
+    options = {"flux_column": "FLUX", "model": "single", "min_flux": 5e-15}
+    counts = sensmap.lognlogs(Table({"FLUX": fluxes}), coverage=result, **options)
+    tabulated = sensmap.probe(result, sources, prior=counts.table, expected=[(5e-15, 1)]).table
+    law = sensmap.probe(result, sources, slope=counts.parameters["slope"][0]).table
+    np.testing.assert_allclose(tabulated["S_TRUE"], law["S_TRUE"], rtol=0.01)
+    assert tabulated.meta["NCAT1"] == pytest.approx(2000, rel=0.02)
+
+
 def test_every_kind_of_amplitude_gives_the_same_flux(command, result, sources):
     x, y = PIXELS.T
     flux, on_chip = sources["flux"].data, sensmap.probe(result, sources).table["ON_CHIP"].data
@@ -177,6 +187,20 @@ def test_every_kind_of_amplitude_gives_the_same_flux(command, result, sources):
     assert command("--flux-column", "x", "--quantity", "rate", "--detml-column", "y") == 0
     np.testing.assert_allclose(Table.read("out.fits")["S_FIT"], flux, rtol=1e-4)
     assert Table.read("out.fits")["DETML_USED"].tolist() == [7, 8, 9, 10]
+
+
+def test_a_pipeline_summary_list_goes_through(real_data, tmp_path):
+    path = real_data / "emldetect" / "P0945010131EPX000OBSMLI0000.fits"
+    listed = fits.getdata(path, "SRCLIST")
+    ra, dec = np.median(listed["RA"]), np.median(listed["DEC"])
+    field = sensmap.synthetic_pointing(camera="MOS2", band=3, ra=ra, dec=dec, size=200)
+    result = sensmap.sensitivity_map(field.background, exposure=field.exposure)
+    sensmap.probe(result, path).write(tmp_path / "out.fits")
+    assert_valid_fits(tmp_path / "out.fits")
+    table = fits.getdata(tmp_path / "out.fits")
+    known = table[np.isfinite(table["S_FIT"])]
+    assert len(table) == len(listed) and len(known) > 10
+    np.testing.assert_allclose(known["S_FIT"] * result.rate_per_flux, known["M2_3"], rtol=1e-5)
 
 
 def test_a_map_in_counts_without_sky_coordinates():
