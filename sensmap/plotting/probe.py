@@ -101,7 +101,7 @@ def _draw_limits(axes: Any, table: Table, quantity: str, unit: str) -> None:
             shares = np.linspace(0, 1, 201)
             values = np.nanquantile(limits, shares, method="inverted_cdf")
             axes.semilogx(values, shares, label=f"{curve.name}: {curve.meaning}")
-    axes.set(ylabel="Share of the positions with a lower limit", ylim=(0, 1))
+    axes.set(ylabel="Share of positions this deep", ylim=(0, 1))
     if axes.lines:
         _label_limits(axes, _floats(table, f"{quantity}_MEAN"), unit)
         axes.figure.legend(loc="outside lower center")
