@@ -20,17 +20,17 @@ _FARTHEST = 1e6
 def _fitted_law(amplitudes: Floats, n_above: Floats, **options: Any) -> Prior:
     """Past a break N(>S) is no power law, so it is the fit's dN/dS that has to be continued."""
     checked = Prior.cumulative(amplitudes, n_above, **options)
-    if not n_above.all():
+    if len(n_above) < 3 or not n_above.all():
         return checked
-    slopes = -np.gradient(np.log(n_above), np.log(amplitudes), edge_order=min(len(n_above) - 1, 2))
+    slopes = -np.gradient(np.log(n_above), np.log(amplitudes), edge_order=2)
     return Prior.differential(amplitudes, np.fmax(slopes, 0) * n_above / amplitudes, **options)
 
 
 #: The names of each kind of column. The fitted law of `sensmap lognlogs` comes first.
-_NUMBERS: dict[str, Callable[..., Prior]] = {
-    "FIT_N_CUM": _fitted_law,
-    **dict.fromkeys(("N_CUM", "NCUM", "N(>S)", "N_ABOVE"), Prior.cumulative),
-    **dict.fromkeys(("DN_DS", "DNDS", "DN/DS"), Prior.differential),
+_NUMBERS: dict[tuple[str, ...], Callable[..., Prior]] = {
+    ("FIT_N_CUM",): _fitted_law,
+    ("N_CUM", "NCUM", "N(>S)", "N_ABOVE"): Prior.cumulative,
+    ("DN_DS", "DNDS", "DN/DS"): Prior.differential,
 }
 
 
@@ -39,7 +39,7 @@ def read_prior(source: TableSource, *, faint_bound: float, quantity: str, unit: 
     name = source_name(source, "the prior's table")
     table = read_table(source, expect=[*_AMPLITUDES, *_LOG_AMPLITUDES])
     amplitude = find_column(table, *_AMPLITUDES, *_LOG_AMPLITUDES)
-    kind = next((kind for kind in _NUMBERS if find_column(table, kind)), None)
+    kind = next((kind for kind in _NUMBERS if find_column(table, *kind)), None)
     if amplitude is None or kind is None:
         raise SensmapError(
             f"{name}: a prior needs the columns S (or LOG_S), and N_CUM for N(>S) or DN_DS for "
@@ -49,7 +49,7 @@ def read_prior(source: TableSource, *, faint_bound: float, quantity: str, unit: 
     amplitudes = numbers(table, amplitude, source=name)
     if amplitude.lower().startswith("log"):
         amplitudes = 10 ** np.minimum(amplitudes, 300)
-    values = numbers(table, kind, source=name)
+    values = numbers(table, *kind, source=name)
     prior = _NUMBERS[kind](amplitudes, values, faint_bound=faint_bound, name=name)
     if amplitudes.min() > faint_bound * _FARTHEST or amplitudes.max() < faint_bound:
         raise SensmapError(
