@@ -19,7 +19,7 @@ from simulate import SCENES
 from sensmap import delta_c_from_detml
 from sensmap.calibration import laws as shipped
 from sensmap.calibration.choice import FROM_LAW, Calibration
-from sensmap.calibration.features import FIRST_JOINT_FEATURE
+from sensmap.calibration.features import EXCESS, FIRST_JOINT_FEATURE
 from sensmap.compiled.threads import run_in_threads
 from sensmap.maps.ladder import response_at
 from sensmap.maps.selection import (
@@ -73,6 +73,7 @@ def load_rows(folder):
             "lowest": np.full(len(trends), delta_c_from_detml(2.5, images + 2)),
             "highest": np.full(len(trends), delta_c_from_detml(25, images + 2)),
             "fits": np.full((len(trends), 1), fits),
+            "images": np.full(len(trends), images),
             "joint": np.full(len(trends), images > 1),
         }
 
@@ -202,8 +203,9 @@ def dispersion_misfit(rows, values):
 
 def selection(rows, values):
     """Each row's selection function in units of its own rung, broadcasting on a new axis."""
-    column = (rows.theory[:, None], rows.slope[:, None], rows.trends[:, :1])
+    column = (rows.theory[:, None], rows.slope[:, None], rows.trends[:, :1], rows.images[:, None])
     shape = true_flux_shape(*column, values.T[..., None])
+    # The laws come in two fours. Each fit passes its own four twice, and ignores the other half.
     return Selection(1.0, rows.pass_slope[:, None], 0 * column[0], *shape)
 
 
@@ -214,7 +216,9 @@ def detection_misfit(rows, values):
     misfit = np.arcsin(np.sqrt(model + 0.25 / rows.fits).clip(0, 1)) - np.arcsin(
         np.sqrt(measured + 0.375 / rows.fits).clip(0, 1)
     )
-    return misfit * 2 * np.sqrt(rows.fits) * 0.8 * importance(rows)[:, None]
+    # At high thresholds no noise is ever detected, and its law needs something to hold on to.
+    leash = (values[:, 3:] - 0.7) / 0.4
+    return np.hstack([misfit * 1.6 * np.sqrt(rows.fits), leash]) * importance(rows)[:, None]
 
 
 def measurement_misfit(rows, values):
@@ -248,13 +252,16 @@ def main():
 
     residual = Fit(shipped.LAWS[:1], residual_misfit, [0.0])
     dispersion = Fit(shipped.LAWS[1:2], dispersion_misfit, [0.0])
-    laws = residual.run(rows, 60, 70) | dispersion.run(rows, 50, 40)
+    laws = residual.run(rows, 80, 60, 3) | dispersion.run(rows, 60, 40, 3)
     sigma = rows.sigma * np.exp(dispersion.values(rows)[:, 0])
+    rows.features[:, EXCESS] = rows.trends[:, 0] / rows.theory - 1
+    low[EXCESS], high[EXCESS] = np.percentile(rows.features[:, EXCESS], [0.05, 99.95])
+    rows.features = rows.features.clip(low, high)
     rows.pass_slope = rows.theory * rows.slope / sigma
     rows = subset(
         rows, (rows.trends[:, 0] > rows.lowest) & (rows.trends[:, 0] < 1.6 * rows.highest)
     )
-    laws |= Fit(shipped.LAWS[2:6], detection_misfit, [-0.2, 0, 0, 0.7]).run(rows, 70, 70)
+    laws |= Fit(shipped.LAWS[2:6], detection_misfit, [-0.5, 0, 0, 0.7]).run(rows, 110, 90, 3)
     rows = subset(rows, slice(None, None, 3))
     laws |= Fit(shipped.LAWS[6:], measurement_misfit, [0, 0, 0.3, 0]).run(rows, 40, 50)
 

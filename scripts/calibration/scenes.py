@@ -91,6 +91,18 @@ def single_field(rng):
     return Field((make_image(background, *random_psf(rng), defects),), random_ecut(rng))
 
 
+def gap_field(rng):
+    """More of the commonest hard case: ordinary settings, with a defect close to the source."""
+    psf, geometry = random_psf(rng)
+    while isinstance(psf, GaussianPsf):
+        psf, geometry = random_psf(rng)
+    core = np.exp(-np.hypot(X, Y) / 2)
+    defects = random_defects(rng)
+    while not 0.6 < np.average(defects[1], weights=core) < 0.93:
+        defects = random_defects(rng)
+    return Field((make_image(log_uniform(rng, 0.002, 14), psf, geometry, defects),))
+
+
 def joint_field(rng):
     parts = pipeline_images(rng) if rng.random() < 0.5 else arbitrary_images(rng)
     total = sum(share for *_, share in parts)
@@ -140,5 +152,7 @@ def arbitrary_images(rng):
 
 
 def training_field(kind, index):
-    rng = np.random.default_rng([1 if kind == "single" else 2, index])
-    return single_field(rng) if kind == "single" else joint_field(rng)
+    stream, make = {"single": (1, single_field), "joint": (2, joint_field), "gap": (5, gap_field)}[
+        kind
+    ]
+    return make(np.random.default_rng([stream, index]))

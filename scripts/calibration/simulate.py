@@ -2,7 +2,7 @@
 
     python scripts/calibration/simulate.py FOLDER
 
-It takes about 30 minutes of CPU time, and takes up where it stopped.
+It takes about half an hour of CPU time, and takes up where it stopped.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from sensmap.maps.ladder import response_at
 from sensmap.simulation.fitter import Scene, inject_and_fit
 from sensmap.simulation.measure import fit_trend
 
-SCENES = {"single": 1800, "joint": 1100}
+SCENES = {"single": 1800, "joint": 1100, "gap": 700}
 RUNGS = 10
 TAIL_PERCENTS = (2.3, 10, 16, 50, 84)
 

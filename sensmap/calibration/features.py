@@ -71,6 +71,7 @@ class Features(NamedTuple):
     contrast: Lanes
     absorbed: Lanes
     drift: Lanes
+    excess: Lanes  # R / μ₃ₚ. Only the true-flux laws use it, once R is known
     extra: Lanes
     extra_crowded: Lanes
     extra_half_crowded: Lanes
@@ -84,6 +85,7 @@ class Features(NamedTuple):
     dilution: Lanes
 
 
+EXCESS = Features._fields.index("excess")
 FIRST_JOINT_FEATURE = Features._fields.index("extra")
 
 
@@ -137,6 +139,7 @@ def single_image_features(fit: ImageResponse, position: Position) -> tuple[Featu
         fit.contrast,
         1 - position.kept,
         np.sqrt(drift / variance),
+        splat(0),
         *zero_record(Features)[FIRST_JOINT_FEATURE:],
     )
     return features, variance

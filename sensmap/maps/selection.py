@@ -45,7 +45,9 @@ def pass_shape(below: Lanes, above: Lanes, step: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @shared
-def true_flux_shape(mean: Lanes, slope: Lanes, threshold: Lanes, laws: tuple) -> tuple:
+def true_flux_shape(
+    mean: Lanes, slope: Lanes, threshold: Lanes, images: Lanes, laws: tuple
+) -> tuple:
     """The parameters from `half` on: the Gaussian limit's values, as the laws correct them.
 
     `mean` and `slope` are μ₃ₚ and its logarithmic slope at the limit, and `laws` holds the values
@@ -53,10 +55,10 @@ def true_flux_shape(mean: Lanes, slope: Lanes, threshold: Lanes, laws: tuple) ->
     """
     root = np.sqrt(mean)
     return (
-        np.exp(laws[0] / root),
+        np.exp(laws[0] / root + np.log(threshold / mean) / slope),
         root * np.exp(laws[1]) * slope * 0.5,
         _logistic(laws[2]),
-        np.fmin(laws[3] - np.sqrt(threshold), -1.7),
+        laws[3] - np.sqrt(threshold) + 0.8 * (np.sqrt(images + 2) - np.sqrt(3)),
         np.exp(laws[4]) / (root * np.sqrt(np.fmax(slope - 1, 0.05))),
         _logistic(laws[5]),
         np.exp(laws[6]) / root,

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.calibration.choice import FROM_GRID, FROM_LAW
-from sensmap.calibration.laws import FIRST_TRUE_FLUX_LAW, Laws, evaluate_law
+from sensmap.calibration.features import EXCESS
+from sensmap.calibration.laws import FIRST_TRUE_FLUX_LAW, Laws, evaluate_law, hold_features
 from sensmap.compiled.jit import inlined, kernel, shared
 from sensmap.compiled.lanes import WIDTH, Lanes, any_lane, load, load_record, splat, store
 from sensmap.maps.blocks import Block
@@ -25,6 +26,8 @@ _LAST_STEP = 2e-3
 _MAX_STEPS = 60
 # With a threshold below R, every amplitude passes. The limit is then this many counts.
 _FEWEST_COUNTS = 1e-3
+# The probit of noise stays below that of the lowest completeness that can be asked for.
+_MOST_NOISE = -1.7
 _NEAREST_NODE, _OUTSIDE_CALIBRATION, _LOW_ON_CHIP = (int(flag) for flag in Flag)
 
 
@@ -113,7 +116,9 @@ def _solve_segment(
             put(out, (R_EML, y, x), wanted, moments.residual)
             shape = _pass_shape(response, question, pixel, moments, log_rate - anchor)
         if root == means - 1:
-            selection = _selection(response, question.laws, log_limit, shape, log_rate, anchor)
+            selection = _selection(
+                response, question.laws, pixel, log_limit, shape, log_rate, anchor
+            )
             for index in range(len(selection)):
                 put(out, (SELECTION + index, y, x), wanted, selection[index])
             for index in range(len(question.completeness_probits)):
@@ -221,6 +226,7 @@ def _pass_shape(
 def _selection(
     response: Response,
     laws: Laws,
+    pixel: Pixel,
     log_limit: Lanes,
     shape: tuple[Lanes, Lanes],
     log_reference: Lanes,
@@ -229,6 +235,8 @@ def _selection(
     """The true-flux laws hold where the reference fit's mean ΔC crosses the threshold."""
     moments = moments_at(response, laws, (FROM_LAW, FROM_LAW), log_reference - anchor)
     first, features = FIRST_TRUE_FLUX_LAW, response.features
+    store(features, EXCESS, moments.residual / moments.theory)
+    hold_features(laws, features)
     values = (
         evaluate_law(laws, first, features),
         evaluate_law(laws, first + 1, features),
@@ -239,8 +247,9 @@ def _selection(
         evaluate_law(laws, first + 6, features),
         evaluate_law(laws, first + 7, features),
     )
+    mean = np.fmax(moments.theory, 0.5)
     half, steepness, widening, noise, scatter, growth, search_bias, floor_bias = true_flux_shape(
-        np.fmax(moments.theory, 0.5), moments.slope, moments.theory + moments.residual, values
+        mean, moments.slope, mean + moments.residual, pixel.images, values
     )
     unit = np.exp(log_reference - log_limit)
     variance = 1 + growth * (1 / unit - 1)
@@ -250,7 +259,7 @@ def _selection(
         half * unit,
         steepness / unit,
         widening,
-        noise,
+        np.fmin(noise, _MOST_NOISE),
         scatter * unit * np.sqrt(variance),
         growth / (unit * variance),
         search_bias * unit,
