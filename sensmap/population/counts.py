@@ -89,7 +89,9 @@ def _folded(log_flux: Floats, response: Response, axis: Axis, true: Axis) -> Lik
     bins, repeats = np.unique(sampled.bins(log_flux), return_counts=True)
     noise = None if sampled.noise is None else sampled.noise[bins]
     weights = sparse.csr_array(per_bin[bins])
-    return Likelihood(weights, per_bin.sum(axis=0), noise, repeats.astype(float))
+    return Likelihood(
+        weights, per_bin.sum(axis=0), noise, repeats.astype(float), sampled.usual_noise
+    )
 
 
 def _power_law(

@@ -19,6 +19,8 @@ ONE_SIGMA = special.ndtr([-1.0, 0.0, 1.0])
 
 _TINY = 1e-300
 _MOST_SAMPLES = 1000
+# The degrees of freedom of the prior on the number of noise detections.
+_NOISE_DOF = 4
 
 
 class Interval(NamedTuple):
@@ -79,6 +81,24 @@ class Problem:
         own, n_noise = self.split(parameters)
         return self.likelihood(self.model.density(own), n_noise)
 
+    def noise_prior(self, n_noise: float) -> tuple[float, float, float]:
+        """Minus the log of the prior on `n_noise`, its slope, and a curvature that is positive.
+
+        A small catalogue cannot tell noise from faint sources, and would give all of them to it.
+        The prior is Student's t about the usual number, and as wide as that number. Its long
+        tail yields to a catalogue that does show more noise.
+        """
+        usual = self.likelihood.usual_noise
+        if usual is None:
+            return 0.0, 0.0, 0.0
+        spread, excess = _NOISE_DOF * max(usual, 1.0) ** 2, n_noise - usual
+        curvature = (_NOISE_DOF + 1) / (spread + excess**2)
+        return (_NOISE_DOF + 1) / 2 * np.log1p(excess**2 / spread), curvature * excess, curvature
+
+    def log_posterior(self, parameters: Floats) -> float:
+        """ln L with the prior on noise, which all models of one catalogue share."""
+        return self.log_likelihood(parameters) - self.noise_prior(self.split(parameters)[1])[0]
+
     def linearised(self, own: Floats) -> tuple[Floats, Any]:
         """The density, and the derivatives of its logarithm with a column for each parameter."""
         density = self.model.density(own)
@@ -95,8 +115,9 @@ class Problem:
         density, jacobian = self.linearised(own)
         in_density, in_noise = self.likelihood.gradient(density, n_noise)
         pull = np.zeros_like(own) if self.model.penalty is None else self.model.penalty @ own
-        gradient = np.append(pull - in_density @ jacobian, -in_noise)[: len(parameters)]
-        return float(own @ pull) / 2 - self.likelihood(density, n_noise), gradient
+        prior, slope, _ = self.noise_prior(n_noise)
+        gradient = np.append(pull - in_density @ jacobian, slope - in_noise)[: len(parameters)]
+        return float(own @ pull) / 2 + prior - self.likelihood(density, n_noise), gradient
 
     def information(self, parameters: Floats) -> Floats:
         """The curvature of the cost, with ln(density) taken as linear in the parameters."""
@@ -111,6 +132,7 @@ class Problem:
         positive = scores.T @ scores + np.diag(12 / np.ptp(self.box, axis=0) ** 2)
         if self.model.penalty is not None:
             positive[:size, :size] += self.model.penalty
+        positive[size:, size:] += self.noise_prior(n_noise)[2]
         residuals = data.gradient(density, n_noise)[0]
         observed = positive.copy()
         observed[:size, :size] -= _dense(jacobian.T @ _scale_rows(jacobian, residuals))
@@ -247,7 +269,7 @@ def sample_posterior(fit: Fit, *, live_points: int, seed: int, progress: bool = 
     low, high = problem.box
     with _contained_ultranest(seed):
         sampler = ReactiveNestedSampler(
-            list(problem.bounds), problem.log_likelihood, lambda unit: low + unit * (high - low)
+            list(problem.bounds), problem.log_posterior, lambda unit: low + unit * (high - low)
         )
         sampler.stepsampler = stepsampler.SliceSampler(
             nsteps=2 * len(low), generate_direction=stepsampler.generate_mixture_random_direction

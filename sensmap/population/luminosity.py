@@ -15,6 +15,7 @@ from sensmap.population.counts import poisson_interval
 from sensmap.population.fitting import Fit, Interval
 from sensmap.population.likelihood import Likelihood
 from sensmap.population.mesh import Axis, Floats, Mesh, cells
+from sensmap.population.selection import SampledResponse
 
 # Linear interpolation over these steps is off by under 1% where Φ ∝ L^−2.5 (1 + z)^5.
 _LUMINOSITY_STEP, _REDSHIFT_STEP = 0.05, 0.012
@@ -154,7 +155,9 @@ def build_sample(maker: CloudMaker, nh_axis: Axis, names: list[str]) -> Sample:
     # Short indices make the product with the density, the hot loop, a third faster.
     weights.indices, weights.indptr = np.int32(weights.indices), np.int32(weights.indptr)
     noise = noise[fates == Fate.FITTED]
-    likelihood = Likelihood(weights, exposure, noise if noise.any() else None)
+    likelihood = Likelihood(weights, exposure)
+    if isinstance(maker.selection, SampledResponse) and noise.any():
+        likelihood = Likelihood(weights, exposure, noise, usual_noise=maker.selection.usual_noise)
     return Sample(maker, mesh, steps, reach, likelihood, fates)
 
 

@@ -13,6 +13,8 @@ from sensmap.population.mesh import Axis, Floats
 
 # Less than this share of a survey is less than a pixel of it.
 _NO_AREA = 1e-8
+# A fit searches 7 × 7 pixels, usually of 4″, so blank sky offers one trial in each such box.
+_TRIAL_DEG2 = (28 / 3600) ** 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +102,9 @@ class Response:
         kept = fitted.shares(self.log_cut, np.inf)[0]
         areas = self.source_curve.area(true.points)[:, None] * shapes * kept
         noise = np.append(self.areas[0], np.zeros(len(more))) * kept
-        has_noise = noise.sum() > _NO_AREA * self.source_curve.total
-        return SampledResponse(true, fitted, areas, noise / noise.sum() if has_noise else None)
+        if noise.sum() <= _NO_AREA * self.source_curve.total:
+            return SampledResponse(true, fitted, areas, None, None)
+        return SampledResponse(true, fitted, areas, noise / noise.sum(), noise.sum() / _TRIAL_DEG2)
 
     @cached_property
     def _rows(self) -> tuple[Floats, Floats, Floats]:
@@ -129,12 +132,16 @@ class Response:
 
 @dataclass(frozen=True, eq=False)
 class SampledResponse:
-    """The sources' areas of shape (true, fitted), and the noise's share in each fitted bin."""
+    """The sources' areas of shape (true, fitted), and the noise's share in each fitted bin.
+
+    `usual_noise` is the number of detections that blank sky would give.
+    """
 
     true: Axis
     fitted: Axis
     areas: Floats
     noise: Floats | None
+    usual_noise: float | None
 
     def area(self, log_true: Floats | float) -> Floats:
         return np.interp(log_true, self.true.points, self.areas.sum(axis=1), left=0)

@@ -22,7 +22,7 @@ def test_the_mesh_reproduces_a_function_that_is_linear_and_binned(x, y, third):
 def test_the_likelihood_is_the_formula_and_the_cost_has_its_gradient(seed):
     rng = np.random.default_rng(seed)
     weights, exposure, noise = rng.random((6, 4)), rng.random(4), rng.random(6)
-    likelihood = Likelihood(sparse.csr_array(weights), exposure, noise, np.arange(1.0, 7))
+    likelihood = Likelihood(sparse.csr_array(weights), exposure, noise, np.arange(1.0, 7), 2.0)
     model = Model({"a": (0, 2), "b": (0, 2)}, lambda p: p[0] * np.arange(1, 5) ** p[1], None)
     problem, point = Problem(model, likelihood), rng.uniform(0.5, 1.5, 3)
 
