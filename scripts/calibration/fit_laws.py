@@ -37,14 +37,7 @@ EMPTY = {
     "features": {name: [-1e9, 1e9] for name in NAMES},
     "laws": {name: {"range": [-1e9, 1e9], "terms": {}} for name in shipped.LAWS},
 }
-
-
-class LawsAlone(Calibration):
-    def grid_for(self, psf):
-        return None
-
-
-LAWS_ALONE = LawsAlone("laws", "", FROM_LAW, FROM_LAW)
+LAWS_ALONE = Calibration("laws", "", FROM_LAW, FROM_LAW)
 
 
 def load_rows(folder):

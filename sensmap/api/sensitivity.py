@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sensmap.api.map_result import SensitivityMap
+from sensmap.compiled.threads import run_in_threads
 from sensmap.errors import SensmapError
 from sensmap.io.images import ImageSource
 from sensmap.io.progress import progress_bar
@@ -137,11 +138,13 @@ def solve_setup(
             progress=advance,
         )
     sums = {name.upper(): sums for name, sums in limits.populations.items()}
-    columns = {
-        quantity: coverage_table(maps, setup.pixel_area, sums[quantity])
-        for quantity, maps in (("COUNTS", limits.counts), ("RATE", limits.rate))
-        if maps
-    }
+    maps = {"COUNTS": limits.counts, "RATE": limits.rate}
+    tables = run_in_threads(
+        lambda quantity: coverage_table(maps[quantity], setup.pixel_area, sums[quantity]),
+        sums,
+        threads,
+    )
+    columns = dict(zip(sums, tables, strict=True))
     return SensitivityMap(
         setup=setup,
         counts=limits.counts,

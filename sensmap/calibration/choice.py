@@ -13,7 +13,7 @@ from sensmap.instrument.psf.base import Psf
 from sensmap.instrument.psf.epic import EpicPsf
 
 #: Where the residual R, and the correction to σ, come from.
-UNCORRECTED, FROM_FORMULA, FROM_LAW, FROM_GRID = range(4)
+UNCORRECTED, FROM_FORMULA, FROM_LAW, FROM_LAW_AND_LEFTOVER, FROM_GRID = range(5)
 _ANY = (0.0, math.inf)
 
 
@@ -41,7 +41,7 @@ class Calibration:
 
     def grid_for(self, psf: Psf) -> ResidualGrid | None:
         """The user's grid; or, for a built-in PSF, what the laws leave over, in units of σ."""
-        if self.mean_rule == FROM_LAW and isinstance(psf, EpicPsf):
+        if self.mean_rule == FROM_LAW_AND_LEFTOVER and isinstance(psf, EpicPsf):
             return _leftover_grid(psf.camera)
         return self.grid
 
@@ -50,7 +50,7 @@ MEASURED = Calibration(
     "measured",
     "MEAN within 2% (joint fits 3%) of sensmap's reference fitter; emldetect itself may differ "
     "by up to 20%, which only your own grid removes",
-    FROM_LAW,
+    FROM_LAW_AND_LEFTOVER,
     FROM_LAW,
     background_range=(0.003, 10),
     detml_range=(5, 20),

@@ -157,8 +157,7 @@ def joint_features(
     # The images can share the same fitted counts in many ways, each with its own ΔC.
     sharing = np.fmax(sums.delta_c_variance - per_count * sums.covariance, 0)
     variance = variance + sharing + extra.images + extra.half_lit
-    features = Features(
-        *single[:FIRST_JOINT_FEATURE],
+    added = (
         extra.images * per_mean,
         extra.crowded * per_mean,
         extra.half_crowded * per_mean,
@@ -171,4 +170,4 @@ def joint_features(
         sharing / variance,
         1 - per_count * fit.counts * per_mean / fit.slope,
     )
-    return features, variance
+    return Features(*(single[:FIRST_JOINT_FEATURE] + added)), variance

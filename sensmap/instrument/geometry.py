@@ -36,6 +36,6 @@ class Geometry:
         """The side of a square with the area of one pixel."""
         return float(np.sqrt(abs(np.linalg.det(self.to_sky))))
 
-    def detector_offsets(self, positions: NDArray[np.floating]) -> NDArray[np.float64]:
+    def detector_offsets(self, positions: NDArray) -> NDArray[np.float64]:
         """Arcsec from the optical axis along (DETX, DETY), for positions of shape (..., 2)."""
         return (np.asarray(positions, float) - self.axis) @ self.to_detector.T

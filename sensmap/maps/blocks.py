@@ -14,7 +14,8 @@ from sensmap.maps.tiles import TILE, split_tiles, tile_nodes
 # A block's PSF nodes take about 100 bytes for each footprint pixel, tile and image.
 _NODE_BUDGET = 50_000
 _WIDEST_BLOCK = 512
-_ROWS_PLANNED_AT_ONCE = 16 * TILE
+# Threads start on the first rows while the later ones are being planned.
+_ROWS_PLANNED_AT_ONCE = 4 * TILE
 
 # The core of the PSF on two pixel grids, half a pixel apart, tapered so that they compare fairly.
 _HALF_STEPS = footprint_offsets(6)[footprint_offsets(6).sum(axis=1) % 2 == 0]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.calibration.choice import FROM_FORMULA, FROM_GRID, FROM_LAW
+from sensmap.calibration.choice import FROM_FORMULA, FROM_GRID, FROM_LAW, FROM_LAW_AND_LEFTOVER
 from sensmap.calibration.features import (
     Features,
     ImageResponse,
@@ -167,7 +167,7 @@ def _shifted(at: Expansion, footprint: Footprint, shift: Lanes, growth: Lanes) -
 def moments_at(response: Response, laws: Laws, rules: tuple[int, int], shift: Lanes) -> Moments:
     """The moments at e^`shift` times the anchor, under the `rules` for R and for σ."""
     mean_rule, dispersion_rule = rules
-    uses_laws = mean_rule == FROM_LAW or dispersion_rule == FROM_LAW
+    uses_laws = dispersion_rule == FROM_LAW
     is_joint = len(response.footprints) > 1
     growth = np.exp(shift)
     grid_value = background = zero = splat(0)
@@ -197,8 +197,10 @@ def moments_at(response: Response, laws: Laws, rules: tuple[int, int], shift: La
         sigma = np.sqrt(variance) * np.exp(evaluate_law(laws, DISPERSION, response.features))
     if dispersion_rule == FROM_FORMULA:
         sigma = sigma * dispersion_correction(fit.counts, background)
-    if mean_rule == FROM_LAW:
-        residual = fit.mean * evaluate_law(laws, RESIDUAL, response.features) + grid_value * sigma
+    if mean_rule in (FROM_LAW, FROM_LAW_AND_LEFTOVER):
+        residual = fit.mean * evaluate_law(laws, RESIDUAL, response.features)
+        if mean_rule == FROM_LAW_AND_LEFTOVER:
+            residual += grid_value * sigma
     elif mean_rule == FROM_FORMULA:
         residual = mean_correction(fit.counts, background)
     elif mean_rule == FROM_GRID:

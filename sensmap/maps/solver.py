@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.calibration.choice import FROM_GRID, FROM_LAW
+from sensmap.calibration.choice import FROM_GRID, FROM_LAW, FROM_LAW_AND_LEFTOVER
 from sensmap.calibration.features import EXCESS
 from sensmap.calibration.laws import FIRST_TRUE_FLUX_LAW, Laws, evaluate_law, hold_features
 from sensmap.compiled.jit import inlined, kernel, shared
@@ -21,6 +21,8 @@ from sensmap.theory.moments import TINY
 COUNTS_PER_RATE, R_EML, N_IMAGES, FLAGS, ON_CHIP, SELECTION = range(6)
 CURVES = SELECTION + len(Selection._fields)
 
+_MEASURED = (FROM_LAW, FROM_LAW)
+_FIRST_TRUE_FLUX = Selection._fields.index("half")
 _MEAN_REACH = 0.4
 _LAST_STEP = 2e-3
 _MAX_STEPS = 60
@@ -95,13 +97,12 @@ def _solve_segment(
     percentiles = len(question.percentile_probits)
     # A user's grid moves true-flux completeness too. The paper's rules only approximate the
     # reference fit, so beside them completeness takes a second root, the measured crossing.
-    means = 1 if question.rules[0] == FROM_LAW or question.rules[0] == FROM_GRID else 2
+    means = 1 if question.rules[0] in (FROM_LAW_AND_LEFTOVER, FROM_GRID) else 2
 
     anchor, moved, log_limit = splat(np.inf), splat(0), splat(0)
-    shape = (splat(0), splat(0))
     for root in range(means + percentiles):
-        probit = question.percentile_probits[root - means] if root >= means else np.float32(0)
-        rules = (FROM_LAW, FROM_LAW) if 0 < root < means else question.rules
+        probit = question.percentile_probits[root - means] if root >= means else 0.0
+        rules = _MEASURED if 0 < root < means else question.rules
         # The row above gives the start, moved as the previous root moved.
         remembered = (root, x // WIDTH % 2)
         guess = load(guesses, remembered)
@@ -111,19 +112,23 @@ def _solve_segment(
         )
         moved = log_rate - start
         store(guesses, remembered, np.where(wanted > 0, guess + moved, guess))
-        if root == 0:
-            log_limit = log_rate
-            put(out, (R_EML, y, x), wanted, moments.residual)
-            shape = _pass_shape(response, question, pixel, moments, log_rate - anchor)
+        log_limit = log_rate if root == 0 else log_limit
         if root == means - 1:
-            selection = _selection(
-                response, question.laws, pixel, log_limit, shape, log_rate, anchor
-            )
-            for index in range(len(selection)):
+            if rules[0] == FROM_GRID:
+                measured = moments_at(response, question.laws, _MEASURED, log_rate - anchor)
+            else:
+                measured = moments
+            selection = _selection(response, question.laws, pixel, measured, log_limit, log_rate)
+            for index in range(_FIRST_TRUE_FLUX, len(selection)):
                 put(out, (SELECTION + index, y, x), wanted, selection[index])
             for index in range(len(question.completeness_probits)):
                 limit = complete_at(selection, question.completeness_probits[index])
                 put(out, (CURVES + percentiles + index, y, x), wanted, limit)
+        if root == 0:
+            shape = _pass_shape(response, question, pixel, moments, log_rate - anchor)
+            for index, value in enumerate((np.exp(log_limit), shape[0], shape[1])):
+                put(out, (SELECTION + index, y, x), wanted, value)
+            put(out, (R_EML, y, x), wanted, moments.residual)
         elif root >= means:
             put(out, (CURVES + root - means, y, x), wanted, np.exp(log_rate))
 
@@ -227,13 +232,15 @@ def _selection(
     response: Response,
     laws: Laws,
     pixel: Pixel,
+    moments: Moments,
     log_limit: Lanes,
-    shape: tuple[Lanes, Lanes],
     log_reference: Lanes,
-    anchor: Lanes,
 ) -> Selection:
-    """The true-flux laws hold where the reference fit's mean ΔC crosses the threshold."""
-    moments = moments_at(response, laws, (FROM_LAW, FROM_LAW), log_reference - anchor)
+    """All but the pass probability's shape.
+
+    The true-flux laws hold where the reference fit's mean ΔC crosses the threshold, which is where
+    `moments` and the response's features were last taken.
+    """
     first, features = FIRST_TRUE_FLUX_LAW, response.features
     store(features, EXCESS, moments.residual / moments.theory)
     hold_features(laws, features)
@@ -255,7 +262,8 @@ def _selection(
     variance = 1 + growth * (1 / unit - 1)
     return Selection(
         np.exp(log_limit),
-        *shape,
+        splat(0),
+        splat(0),
         half * unit,
         steepness / unit,
         widening,

@@ -97,11 +97,12 @@ def position_variance(block: PositionBlock, x: Lanes, y: Lanes) -> Lanes:
     # Eliminating the better-measured coordinate first makes the second pivot the small one.
     x_first = block.xx > block.yy
     pivot = np.fmax(np.fmax(block.xx, block.yy), TINY)
-    first, second = np.where(x_first, x, y), np.where(x_first, y, x)
+    first: Lanes = np.where(x_first, x, y)
+    second: Lanes = np.where(x_first, y, x)
     tilt = block.xy / pivot
     rest = np.fmin(block.xx, block.yy) - tilt * block.xy
     across = second - tilt * first
-    kept: Lanes = np.where(rest > _SINGULAR * pivot, across * across / np.fmax(rest, TINY), 0)
+    kept = np.where(rest > _SINGULAR * pivot, across * across / np.fmax(rest, TINY), 0)
     return first * first / pivot + kept
 
 
