@@ -125,7 +125,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--field", nargs=2, metavar=("BKG", "EXP"))
     parser.add_argument("--only", nargs="+", metavar="NAME")
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=11)
     parser.add_argument("--verbose", action="store_true")
     args = parser.parse_args()
     suites = {

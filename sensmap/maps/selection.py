@@ -24,7 +24,7 @@ class Selection(NamedTuple):
     pass_bend: Lanes
     half: Lanes  # the true amplitude that is detected half of the time
     steepness: Lanes  # of the detection probability's probit there
-    widening: Lanes  # the share of that probit's variance that is due to the source's own counts
+    widening: Lanes  # from 0 to 1: how much the source's own counts flatten that probit
     noise: Lanes  # the probit of a detection with no source
     scatter: Lanes  # of the fitted amplitude, at the limit
     scatter_growth: Lanes  # the share of its variance that is due to the source's own counts
@@ -80,10 +80,12 @@ def pass_probability(pixel: Selection, fitted: Lanes) -> Lanes:
 @shared
 def detection_probability(pixel: Selection, true: Lanes) -> Lanes:
     """The chance that the fit detects a source of this true amplitude, or noise in its place."""
-    # ΔC follows a weighted sum of counts, whose mean and variance are linear in the amplitude.
+    # ΔC follows a weighted sum of counts, whose cumulants are linear in the amplitude. As for a
+    # gamma variable, the probit is then close to linear in a cube root (Wilson and Hilferty).
     excess = true / pixel.limit - pixel.half
-    width = 1 + np.sqrt(np.fmax(1 + pixel.widening * excess / pixel.half, 0))
-    above_noise = _KNEE * (2 * pixel.steepness * excess / width - pixel.noise)
+    root = np.exp(np.log(np.fmax(1 + pixel.widening * excess / pixel.half, 1e-9)) * (1 / 3))
+    width = 1 + root * (1 + root)
+    above_noise = _KNEE * (3 * pixel.steepness * excess / width - pixel.noise)
     softened = np.fmax(above_noise, 0) + np.log1p(np.exp(-abs(above_noise)))
     return normal_cdf(pixel.noise + softened / _KNEE)
 
@@ -94,8 +96,8 @@ def complete_at(pixel: Selection, probit: float) -> Lanes:
     softened = _KNEE * np.fmax(probit - pixel.noise, 1e-3)
     above_noise = softened + np.log1p(-np.exp(-softened))
     distance = (pixel.noise + above_noise / _KNEE) / pixel.steepness
-    distance = np.fmax(distance, -2 * pixel.half / pixel.widening)
-    excess = distance + pixel.widening * distance * distance / (4 * pixel.half)
+    growth = pixel.widening * distance / (3 * pixel.half)
+    excess = distance * (1 + growth * (1 + growth * (1 / 3)))
     return pixel.limit * np.fmax(pixel.half + excess, 1e-3)
 
 
