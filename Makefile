@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: map test lint
+.PHONY: map test lint installs oldest
 
 map: .venv/installed
 	$(BIN)/make-sensmap data/bkg.fits.gz --exposure data/exp.fits.gz --mask data/mask.fits.gz \
@@ -14,6 +14,12 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+installs: .venv/installed
+	$(BIN)/python scripts/check_install.py --thorough
+
+oldest: .venv/installed
+	$(BIN)/python scripts/check_install.py --oldest
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
