@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any, NoReturn, TextIO
 
+from sensmap.cli.interrupts import interruptible
 from sensmap.errors import SensmapError
 
 
@@ -48,7 +49,8 @@ def run_command(
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return work() or 0
+        with interruptible():
+            return work() or 0
     except SystemExit as stop:  # --help and --version
         return int(stop.code or 0)
     except UsageError as error:
