@@ -1,10 +1,10 @@
 """Writing a file so that it appears whole or not at all."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from sensmap.errors import SensmapError
 
@@ -47,12 +47,27 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
     If the block fails or is interrupted, `path` is untouched and nothing is left behind.
     """
     target = Path(path).resolve()
+    # Named before it is made, so that Ctrl-C cannot fall between making it and removing it.
+    folder = target.with_name(f".sensmap-{os.urandom(8).hex()}")
     try:
-        with TemporaryDirectory(prefix=".sensmap-", dir=target.parent) as folder:
-            temporary = Path(folder, Path(path).name)
-            yield temporary
-            temporary.replace(target)
-    except OSError as error:
+        folder.mkdir()
+        temporary = folder / Path(path).name
+        yield temporary
+        temporary.replace(target)
+    except (SensmapError, MemoryError):
+        raise
+    except Exception as error:
+        if (failure := _failed_write(error)) is None:
+            raise
         # numpy reports a short write as a count of bytes, with no errno.
-        cause = error.strerror or f"the disk may be full ({error})"
+        cause = failure.strerror or f"the disk may be full ({failure})"
         raise SensmapError(f"{path}: could not be written: {cause}") from error
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _failed_write(error: BaseException | None) -> OSError | None:
+    """The OSError behind an error. matplotlib buries it under another as it closes a PDF."""
+    while error is not None and not isinstance(error, OSError):
+        error = error.__context__
+    return error

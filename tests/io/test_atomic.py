@@ -59,3 +59,22 @@ def test_an_interrupt_or_a_full_disk_changes_nothing(tmp_path):
     ):
         temporary.write_bytes(bytes(1000))
     assert contents(tmp_path) == before
+
+
+def test_a_full_disk_is_named_under_the_error_that_it_causes(tmp_path):
+    with (
+        pytest.raises(SensmapError, match="out: could not be written: File too large"),
+        room_for(100),
+        atomic_write(tmp_path / "out") as temporary,
+    ):
+        try:
+            temporary.write_bytes(bytes(1000))
+        finally:
+            raise AttributeError("as from matplotlib, when it closes a PDF")
+    assert not contents(tmp_path)
+
+
+def test_a_fault_of_the_writer_is_not_blamed_on_the_disk(tmp_path):
+    with pytest.raises(ZeroDivisionError), atomic_write(tmp_path / "out"):
+        raise ZeroDivisionError
+    assert not contents(tmp_path)
