@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 #: Core radius in arcsec and slope: a third party's fit to the survey-averaged PSF.
 EROSITA_KING = (8.64, 1.502)
 MAX_PSF_PIXELS = 2**24
+#: In pixels. The integral over the central pixel is off by 0.2% here, and by 14% at half of it.
+MIN_FWHM = 1 / 32
 
 _PROFILES: dict[str, tuple[Any, str]] = {
     "king": (KingPsf, "king:R0_ARCSEC,ALPHA"),
@@ -89,7 +91,10 @@ def load_psf(
     text = os.fspath(spec)
     path, extension = split_extension(text)
     if not os.path.exists(path) and text.partition(":")[0].strip().lower() in _PROFILES:  # noqa: PTH110
-        return LoadedPsf(parse_profile(text), "given")
+        profile = parse_profile(text)
+        if geometry is not None:
+            _check_width(profile, geometry.pixel_arcsec)
+        return LoadedPsf(profile, "given")
     files = _psf_files(text, path)
     images = []
     for file in files:
@@ -104,7 +109,7 @@ def load_psf(
     return replace(loaded, paths=tuple(file.resolve() for file in files))
 
 
-def parse_profile(text: str) -> Psf:
+def parse_profile(text: str) -> KingPsf | GaussianPsf:
     """A PSF from ``king:R0_ARCSEC,ALPHA`` or ``gaussian:FWHM_ARCSEC``."""
     name, _, numbers = text.partition(":")
     profile, form = _PROFILES[name.strip().lower()]
@@ -115,6 +120,19 @@ def parse_profile(text: str) -> Psf:
     if len(values) != form.count(",") + 1:
         raise SensmapError(f"psf {text!r} should have the form {form}")
     return profile(*values)
+
+
+def _check_width(psf: KingPsf | GaussianPsf, pixel_arcsec: float) -> None:
+    if isinstance(psf, KingPsf):
+        # A slope below 1 holds most of its flux in the wings, but its core is no easier.
+        fwhm = 2 * psf.core_arcsec * (2 ** (1 / max(psf.alpha, 1)) - 1) ** 0.5
+    else:
+        fwhm = psf.fwhm_arcsec
+    if fwhm < MIN_FWHM * pixel_arcsec:
+        raise SensmapError(
+            f"psf {psf.label}: too narrow for pixels of {pixel_arcsec:.3g} arcsec; widths are in "
+            f"arcsec, and the FWHM must be at least {MIN_FWHM * pixel_arcsec:.3g}"
+        )
 
 
 def _psf_files(text: str, path: Path) -> list[Path]:
