@@ -16,7 +16,6 @@ from sensmap.io.images import ImageSource
 from sensmap.io.injections import counts_file, position_list, read_recovered
 from sensmap.io.results import table_format, write_fits
 from sensmap.io.setup import Setup, load_setup
-from sensmap.plotting.calibration import draw_grid
 from sensmap.simulation.fitter import Scene, inject_and_fit
 from sensmap.simulation.nodes import (
     RECIPES,
@@ -110,7 +109,7 @@ def calibrate(
             table.meta[keyword] = round(float(known.max()), 4)
             values = f"worst {known.max():5.1%}, median {np.median(known):5.1%}"
             lines.append(f"  {recipe:10}{values} of {len(known)} places")
-    return GridResult("GRID", table, "\n".join(lines), draw_grid, tuple(inputs))
+    return GridResult("GRID", table, "\n".join(lines), tuple(inputs))
 
 
 def write_injections(

@@ -4,41 +4,35 @@ import re
 from dataclasses import dataclass
 from os import PathLike as OsPath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from sensmap.api.table_result import TableResult
 from sensmap.errors import SensmapError
+from sensmap.io import two_columns
 from sensmap.io.area_curves import checked_quantity, curve_among, is_ours, quantity_in
-from sensmap.io.atomic import PathLike, atomic_write, check_output
+from sensmap.io.atomic import PathLike, check_output
 from sensmap.io.fitsfiles import open_fits, split_extension
 from sensmap.io.images import ImageSource, SkyImage, read_image
-from sensmap.io.map_hdus import amplitude_unit, area_meaning, area_table, coverage_hdu
+from sensmap.io.map_hdus import amplitude_unit, area_table, coverage_hdu
 from sensmap.io.results import (
     read_kind,
-    stamp,
     stamped_primary,
     table_format,
     write_hdulist,
     write_table,
 )
-from sensmap.plotting.style import check_picture, save_figure
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_TEXT_SUFFIXES = (".txt", ".dat")
-# LFTools has room for 150 rows, and adds one.
-_LFTOOLS_ROWS = 149
 _OUR_MAP = re.compile(r"(COUNTS|RATE|FLUX)_(\w+)")
 _BY_UNIT = {"erg": "FLUX", r"/ ?s|s\W*-1": "RATE", r"^(count|ct)s?$": "COUNTS"}
 
 
-@dataclass(frozen=True, eq=False)
-class CoverageResult:
+@dataclass(frozen=True, eq=False, repr=False)
+class CoverageResult(TableResult):
     """Sky area against amplitude.
 
     Attributes
@@ -49,21 +43,18 @@ class CoverageResult:
         The FITS unit of `S`.
     """
 
-    table: Table
     unit: str
-    inputs: tuple[Path, ...] = ()
 
     @property
     def area_deg2(self) -> float:
-        return max(float(self.table[name][-1]) for name in self.table.colnames[1:])
+        return _full_area(self.table)
 
     def write(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write FITS, ECSV or CSV; or, to ``.txt`` or ``.dat``, log₁₀ S and the first curve."""
         form = coverage_format(path)
         check_output(path, overwrite=overwrite, inputs=self.inputs)
         if form == "text":
-            with atomic_write(path) as temporary:
-                temporary.write_text(self._two_columns())
+            two_columns.write_two_columns(self.table, self.unit, path)
         elif form == "fits":
             columns = {name: np.asarray(self.table[name]) for name in self.table.colnames}
             hdu = coverage_hdu(columns, self.table.meta["QUANTITY"], self.unit)
@@ -71,45 +62,11 @@ class CoverageResult:
         else:
             write_table(self.table, path, "COVERAGE")
 
-    def plot(self, path: PathLike | None = None, *, overwrite: bool = False) -> "Figure":
-        """Draw the curves, and save the picture if a path is given."""
-        from sensmap.plotting.coverage import draw_coverage
-
-        figure = draw_coverage(self.table)
-        if path is not None:
-            save_figure(figure, check_picture(path, overwrite=overwrite, inputs=self.inputs))
-        return figure
-
-    def _two_columns(self) -> str:
-        name, meta = self.table.colnames[1], self.table.meta
-        rows = _thinned(np.log10(np.asarray(self.table["S"])), np.asarray(self.table[name]))
-        stamped = ", ".join(f"{key} = {value}" for key, value in stamp("COVERAGE").items())
-        lines = [
-            f"# {name}: {meta.get('MEANING') or area_meaning(name)}; S in {self.unit}; {stamped}",
-            f"# log_{meta['QUANTITY'].lower()} area_deg2",
-        ]
-        return "\n".join([*lines, *(f"{log_s:.6f} {area:.8g}" for log_s, area in rows), ""])
-
-
-def _thinned(log_s: NDArray, area: NDArray) -> NDArray:
-    """As many rows as LFTools holds, chosen so that interpolating them errs least."""
-    # It extrapolates past the ends, so both must be level.
-    log_s, area = np.r_[log_s[0] - 3, log_s, log_s[-1] + 5], np.pad(area, 1, "edge")
-    kept = np.isin(np.arange(len(area)), [0, 1, len(area) - 2, len(area) - 1])
-    # Small areas give sources large weights, so errors there count for more.
-    weight = 1 / np.sqrt(area + 0.01 * area[-1])
-    for _ in range(_LFTOOLS_ROWS - 4):
-        kept[np.argmax(weight * np.abs(np.interp(log_s, log_s[kept], area[kept]) - area))] = True
-    # The two rows of a step must stay apart in single precision.
-    gaps = 4e-6 * np.arange(kept.sum())
-    apart = np.minimum.accumulate((log_s[kept] - gaps)[::-1])[::-1] + gaps
-    return np.column_stack([apart, area[kept]])
-
 
 def coverage_format(path: PathLike) -> str:
     """``"text"``, ``"fits"``, ``"ecsv"`` or ``"csv"``, by the suffix."""
     try:
-        return "text" if Path(path).suffix.lower() in _TEXT_SUFFIXES else table_format(path)
+        return "text" if Path(path).suffix.lower() in two_columns.SUFFIXES else table_format(path)
     except SensmapError as error:
         raise SensmapError(f"{error}; or in .txt or .dat, for two columns") from None
 
@@ -155,7 +112,9 @@ def sky_coverage(
             names = [name.removeprefix("AREA_") for name in table.colnames[1:]]
             table = table["S", f"AREA_{curve_among(curve, names, 'the map')}"]
         table.meta = meta
-        return CoverageResult(table, unit, tuple(inputs))
+        curves, against = ", ".join(table.colnames[1:]), meta["QUANTITY"].lower()
+        text = f"{_full_area(table):.6g} deg² in all; {curves} against {against}"
+        return CoverageResult("COVERAGE", table, text, tuple(inputs), unit)
 
     if isinstance(source, fits.HDUList) and "SMKIND" in source[0].header:
         return build(*_own_curves(source, quantity, bool(regions), "the map"))
@@ -165,6 +124,10 @@ def sky_coverage(
             own = _own_curves(hdus, quantity, bool(regions), str(source))
         return build(*own)
     return build(*_one_curve(read_image(source, role="limit map"), quantity))
+
+
+def _full_area(table: Table) -> float:
+    return max(float(table[name][-1]) for name in table.colnames[1:])
 
 
 def _listed(given: Any) -> list[Any]:

@@ -37,7 +37,7 @@ _EVOLUTION = {"log_norm": -5.3, "log_l_star": 43.6, "gamma1": 0.7, "gamma2": 2.4
 _EVOLUTION |= {"p1": 4.2, "p2": -1.5, "z_c": 1.9, "log_l_a": 44.2, "alpha": 0.3}
 # RA and Dec of a box around the tutorial's pointings.
 _BOX = ((149.65, 150.70), (1.65, 2.70))
-_SEED = 4
+_SEED = 1
 
 
 def catalogue_file(observations: Mapping[str, Observation]) -> fits.HDUList:

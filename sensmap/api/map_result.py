@@ -1,7 +1,7 @@
 """What `sensitivity_map` returns, and the file that it becomes."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,7 +21,7 @@ from sensmap.maps.coverage import Response, response_matrix
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.flags import Flag
 from sensmap.maps.sums import SelectionSums
-from sensmap.plotting.style import check_picture, save_figure
+from sensmap.plotting.style import draw_and_save
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -137,12 +137,8 @@ class SensitivityMap:
         """Draw the maps on sky axes beside the area curves, and save them if `path` is given."""
         from sensmap.plotting.maps import draw_maps
 
-        if path is not None:
-            check_picture(path, overwrite=overwrite, inputs=self.setup.files)
-        figure = draw_maps(self.to_hdulist())
-        if path is not None:
-            save_figure(figure, path)
-        return figure
+        draw = partial(draw_maps, self.to_hdulist())
+        return draw_and_save(draw, path, overwrite=overwrite, inputs=self.setup.files)
 
     def _columns(self, quantity: str) -> Columns:
         if quantity == "FLUX" and self.rate_per_flux:

@@ -93,14 +93,14 @@ class Places:
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class LoadedResult:
     """A map with its inputs read again, or a survey, which has no `setup`."""
 
     coverage: Coverage
     setup: Setup | None = None
 
     @classmethod
-    def load(cls, source: ResultSource) -> "Result":
+    def load(cls, source: ResultSource) -> "LoadedResult":
         source = getattr(source, "folder", source)
         if isinstance(source, str | PathLike):
             path = Path(source, "coverage.fits") if Path(source).is_dir() else Path(source)

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from os import PathLike as OsPath
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
@@ -21,13 +20,9 @@ from sensmap.io.tables import column
 from sensmap.population.fitting import NOISE, Fit, Interval
 from sensmap.population.selection import AreaCurve
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _ROWS_NAMED = 10
 # The noise term would also soak up a mismatch of catalogue and coverage.
 _MUCH_NOISE = 0.2
-_DRAWERS = {"LOGNLOGS": "draw_counts", "XLF": "draw_luminosity_function"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,11 +90,7 @@ class Report:
         for caution in cautions:
             warnings.warn(caution, stacklevel=3)
         paths = tuple(Path(source) for source in inputs if isinstance(source, str | OsPath))
-
-        def draw(table: Table) -> "Figure":
-            return resolve_name(f"sensmap.plotting.populations:{_DRAWERS[kind]}")(table)
-
-        basics = (kind, table, "\n".join(self.lines), draw, paths)
+        basics = (kind, table, "\n".join(self.lines), paths)
         return PopulationResult(*basics, self.parameters, self.left_out, tuple(cautions), samples)
 
 

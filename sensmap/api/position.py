@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sensmap.api.places import Places, Result, ResultSource, choose_prior
+from sensmap.api.places import LoadedResult, Places, ResultSource, choose_prior
 from sensmap.errors import SensmapError
 from sensmap.io.tables import TableSource
 from sensmap.maps import selection
@@ -150,7 +150,7 @@ def probe_position(
     >>> here.pass_probability(2e-15), here.detection_probability(2e-15)
     >>> here.true_given_fitted(2e-15).interval()
     """
-    loaded = Result.load(result)
+    loaded = LoadedResult.load(result)
     coverage = loaded.coverage
     if not loaded.has_sky:
         raise SensmapError(f"{coverage.name}: has no sky coordinates")

@@ -11,7 +11,7 @@ from astropy.table import Column, Table
 from astropy.units import UnrecognizedUnit
 from numpy.typing import NDArray
 
-from sensmap.api.places import Places, Result, ResultSource, choose_prior
+from sensmap.api.places import LoadedResult, Places, ResultSource, choose_prior
 from sensmap.api.probe_summary import summarise
 from sensmap.api.table_result import TableResult
 from sensmap.compiled.threads import run_in_threads
@@ -29,7 +29,6 @@ from sensmap.io.measurements import (
 from sensmap.io.tables import TableSource, read_table
 from sensmap.maps.curves import requested_curves
 from sensmap.maps.selection import Selection, pass_probability
-from sensmap.plotting.probe import draw_probe
 from sensmap.population import posteriors
 from sensmap.population.forward import ForwardKernel, rungs_for
 from sensmap.population.priors import Floats, Prior, expected_by_area, expected_by_response
@@ -119,17 +118,16 @@ def probe(
 
     Examples
     --------
-    >>> sources = probe("sens.fits", "srclist.fits", percentiles=[10], slope=1.6).table
+    >>> sources = probe("sens.fits", "catalogue.fits", percentiles=[10], slope=1.6).table
     >>> sources[sources["ABOVE_P10"]]["S_TRUE", "S_TRUE_LO", "S_TRUE_HI"]
     """
     curves = requested_curves(np.ravel(percentiles), np.ravel(completeness))  # type: ignore[arg-type]
-    loaded, sources = Result.load(result), read_catalogue(catalogue, expect=_X)
+    loaded, sources = LoadedResult.load(result), read_catalogue(catalogue, expect=_X)
     if not len(sources):
         raise SensmapError(f"{sources.name}: has no sources")
     chosen = choose_prior(loaded.coverage, prior, slope, faint_bound, number_above)
     counted = {(lo, hi): _expected(loaded.coverage, chosen, lo, hi) for lo, hi in expected}
-    with np.errstate(invalid="ignore"):  # The pipeline writes signalling NaNs.
-        measured = _measurements(loaded, catalogue, sources, flux_column, quantity, detml_column)
+    measured = _measurements(loaded, catalogue, sources, flux_column, quantity, detml_column)
 
     rungs: Any = ()
     if measured.detml is not None:
@@ -151,7 +149,7 @@ def probe(
     table = _joined(sources.table, columns)
     table.meta = _meta(loaded, sources, measured, chosen, counted)
     inputs = [Path(file) for file in (catalogue, prior) if isinstance(file, str | PathLike)]
-    return TableResult("PROBE", table, summarise(table), draw_probe, (*inputs, *loaded.inputs))
+    return TableResult("PROBE", table, summarise(table), (*inputs, *loaded.inputs))
 
 
 def expected_detections(
@@ -181,7 +179,7 @@ def _expected(coverage: Coverage, prior: Prior, low: float, high: float) -> Expe
 
 
 def _measurements(
-    result: Result,
+    result: LoadedResult,
     source: TableSource,
     catalogue: Catalogue,
     flux_column: str | None,
@@ -214,7 +212,7 @@ def _measurements(
     return replace(found, detml=np.where(valid, found.detml, np.nan))
 
 
-def _positions(result: Result, catalogue: Catalogue) -> tuple[Floats, Floats, bool]:
+def _positions(result: LoadedResult, catalogue: Catalogue) -> tuple[Floats, Floats, bool]:
     """RA and Dec, or else pixel positions; and whether it is the latter."""
     has_pixels = result.setup is not None and catalogue.has(*_X) and catalogue.has(*_Y)
     if result.has_sky and (catalogue.has_positions or not has_pixels):
@@ -227,7 +225,7 @@ def _positions(result: Result, catalogue: Catalogue) -> tuple[Floats, Floats, bo
 
 
 def _fitted_amplitudes(
-    places: Places, measured: Measurements, result: Result, catalogue: Catalogue
+    places: Places, measured: Measurements, result: LoadedResult, catalogue: Catalogue
 ) -> Floats | None:
     if measured.amplitudes is None:
         return None
@@ -248,7 +246,7 @@ def _fitted_amplitudes(
     return np.where(fitted < 1e12 * places.limits["MEAN"], fitted, np.nan).astype(np.float32)
 
 
-def _limit_columns(places: Places, result: Result) -> Columns:
+def _limit_columns(places: Places, result: LoadedResult) -> Columns:
     columns: Columns = {"ON_FIELD": (places.n_images > 0, None)}
     if result.setup is None:
         columns["POINTING"] = places.pointings.astype(str), None
@@ -344,7 +342,7 @@ def _joined(catalogue: Table, columns: Columns) -> Table:
 
 
 def _meta(
-    result: Result,
+    result: LoadedResult,
     catalogue: Catalogue,
     measured: Measurements,
     prior: Prior,

@@ -1,7 +1,7 @@
 """A result that is one table."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,8 @@ from astropy.table import Table
 
 from sensmap.io.atomic import PathLike, check_output
 from sensmap.io.results import write_table
-from sensmap.plotting.style import check_picture, save_figure
+from sensmap.plotting.kinds import draw_table
+from sensmap.plotting.style import draw_and_save
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,18 +24,23 @@ class TableResult:
     ----------
     kind
         The `SMKIND` of its file.
+    text
+        The words of `summary`.
     inputs
         The files that it was made from, which are never overwritten.
     """
 
     kind: str
     table: Table
-    summary: str
-    draw: Callable[[Table], "Figure"]
+    text: str
     inputs: tuple[Path, ...]
 
     def __repr__(self) -> str:
-        return self.summary
+        return self.text
+
+    def summary(self) -> str:
+        """What the command prints."""
+        return self.text
 
     def write(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the table as FITS, ECSV or CSV, by the suffix. CSV cannot hold the meta."""
@@ -43,7 +49,5 @@ class TableResult:
 
     def plot(self, path: PathLike | None = None, *, overwrite: bool = False) -> "Figure":
         """Draw the result, and save the picture if a path is given."""
-        figure = self.draw(self.table)
-        if path is not None:
-            save_figure(figure, check_picture(path, overwrite=overwrite, inputs=self.inputs))
-        return figure
+        draw = partial(draw_table, self.kind, self.table)
+        return draw_and_save(draw, path, overwrite=overwrite, inputs=self.inputs)

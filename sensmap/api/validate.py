@@ -11,7 +11,6 @@ from sensmap.errors import SensmapError
 from sensmap.io.images import ImageSource
 from sensmap.io.setup import Setup, load_setup
 from sensmap.maps.curves import MEAN, Curve, requested_curves
-from sensmap.plotting.calibration import draw_validation
 from sensmap.simulation.checks import NOISE, Check, check_pixels, sample_pixels
 from sensmap.simulation.scene import Scene
 
@@ -81,9 +80,7 @@ def validate(
     ]
     table = Table(rows=rows, names=("CURVE", "PIXELS", "N_PIXELS", "PROMISED", "MEASURED", "ERROR"))
     table.meta = {"DETML": setup.detml, "CALIB": setup.calibration.name, "FITS": fits, "SEED": seed}
-    return TableResult(
-        "VALIDATE", table, _summary(table, setup), draw_validation, tuple(setup.files)
-    )
+    return TableResult("VALIDATE", table, _summary(table, setup), tuple(setup.files))
 
 
 def _pooled(check: Check, members: slice) -> tuple[int, float, float, float]:

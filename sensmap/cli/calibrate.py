@@ -51,9 +51,9 @@ def run(args: argparse.Namespace) -> None:
             options = keywords(args, *_SHARED, "images", "overwrite")
             files = write_injections(args.background, args.inject, **options)
             if not args.quiet:
-                print(f"Wrote {len(files) - 1} images and {files[-1]}")
+                print(f"Wrote {len(files) - 1} image{'s' * (len(files) > 2)} and {files[-1]}")
             return
         check_grid_name(args.output)
         check_outputs(args, args.background)
         result = calibrate(args.background, **keywords(args, *_SHARED, "lists", "fits"))
-    deliver(result, result.summary, args)
+    deliver(result, args)

@@ -7,9 +7,9 @@ example:
 
 import argparse
 
-from sensmap.cli.options import REGION_OPTIONS, add_options, add_output, keywords
-from sensmap.cli.population import add_quantity, check_outputs, deliver
-from sensmap.cli.running import announce_compilation
+from sensmap.cli.delivery import check_outputs, deliver
+from sensmap.cli.options import REGION_OPTIONS, add_options, add_output, add_quantity, keywords
+from sensmap.cli.running import announce_compilation, importing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,12 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sensmap.api.coverage import coverage_format, sky_coverage
+    with importing():
+        from sensmap.api.coverage import coverage_format, sky_coverage
 
     is_text = coverage_format(args.output) == "text"
     check_outputs(args, [args.map])
     with announce_compilation(quiet=args.quiet):
         result = sky_coverage(args.map, **keywords(args, *REGION_OPTIONS, "quantity", "curve"))
-    curves = ", ".join(result.table.colnames[1 : 2 if is_text else None])
-    quantity = result.table.meta["QUANTITY"].lower()
-    deliver(result, f"{result.area_deg2:.6g} deg² in all; {curves} against {quantity}", args)
+    deliver(result, args)
+    if is_text and len(result.table.colnames) > 2 and not args.quiet:
+        print(f"It has room for {result.table.colnames[1]} alone; --curve picks another")

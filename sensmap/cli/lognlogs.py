@@ -10,6 +10,7 @@ example:
 import argparse
 
 from sensmap.cli.population import add_shared_arguments, fit_and_write
+from sensmap.cli.running import importing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--limit-column", metavar="NAME", help="local limits, if the coverage has no maps")
     add(
         "--model",
+        type=str.lower,
         choices=("broken", "single", "none"),
         help="the power law (default: broken, or single under 20 sources)",
     )
@@ -38,7 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sensmap.api.lognlogs import lognlogs
+    with importing():
+        from sensmap.api.lognlogs import lognlogs
 
     own = ("curve", "limit_column", "model", "faint_bound", "bin_width", "euclidean")
     fit_and_write(lognlogs, args, *own)

@@ -10,12 +10,13 @@ examples:
 
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from sensmap.cli import sas
+from sensmap.cli.delivery import check_outputs, report, write_outputs
 from sensmap.cli.options import (
     CURVE_OPTIONS,
     MAP_OPTIONS,
@@ -29,15 +30,14 @@ from sensmap.cli.options import (
 )
 from sensmap.cli.running import Parser, announce_compilation, importing, run_command
 from sensmap.errors import SensmapError
-from sensmap.io.atomic import check_output
-from sensmap.plotting.style import check_picture, pending_figure
 from sensmap.version import __version__
 
 if TYPE_CHECKING:
     from sensmap.api.map_result import SensitivityMap
 
 PROGRAM = "make-sensmap"
-_KEYWORDS = (*MAP_OPTIONS, "method", "background", "output", "plot", "overwrite", "quiet")
+_OUTPUT_OPTIONS = ("output", "plot", "overwrite", "quiet")
+_KEYWORDS = (*MAP_OPTIONS, "method", "background", *_OUTPUT_OPTIONS)
 
 
 def main(argv: Sequence[str] | None = None, *, program: str | None = None) -> int:
@@ -73,10 +73,9 @@ def _run_native(words: list[str]) -> None:
         print(sas.parameter_list())
         return
     options = keywords(_parser().parse_intermixed_args(words), *_KEYWORDS)
-    output = options.pop("output", f"{stem(options['background'][0])}_sensmap.fits")
-    result = _make(output, **options)
-    if not options["quiet"]:
-        _report(result.summary(), output, options.get("plot"))
+    options.setdefault("output", f"{stem(options['background'][0])}_sensmap.fits")
+    outputs = _take_outputs(options)
+    report(_make(outputs, **options).summary(), outputs, label_width=15)
 
 
 def _run_sas(name: str, words: list[str]) -> None:
@@ -88,58 +87,45 @@ def _run_sas(name: str, words: list[str]) -> None:
     options = call.values
     if not options["overwrite"] and Path(options["output"]).is_file():
         raise SensmapError(f"{options['output']}: exists, and -c or SAS_CLOBBER=0 protects it")
+    outputs = _take_outputs(options)
     # Callers of SAS tasks read stderr for errors and warnings, so nothing else goes there.
-    result = _make(**options, notices=sys.stdout)
-    if options.get("quiet"):
-        return
-    if call.warnings:
+    result = _make(outputs, **options, notices=sys.stdout)
+    if call.warnings and not outputs.quiet:
         for note in result.setup.observation.notes:
             print(f"** {name}: warning ({sas.WARNING_CODE}), {note}", file=sys.stderr)
-    _report(result.summary(notes=False), options["output"], options.get("plot"))
+    report(result.summary(notes=False), outputs, label_width=15)
+
+
+def _take_outputs(options: dict[str, Any]) -> Namespace:
+    """Remove the options that say what to write and print."""
+    return Namespace(**{name: options.pop(name, None) for name in _OUTPUT_OPTIONS})
 
 
 def _make(
-    output: str,
+    outputs: Namespace,
     *,
-    overwrite: bool,
-    plot: str | None = None,
-    quiet: bool = False,
     threads: int | None = None,
     outunit: str | None = None,
     notices: TextIO | None = None,
     **options: Any,
 ) -> "SensitivityMap":
     """Check the outputs, make the maps and write them."""
-    _check_outputs(output, plot, overwrite, _named_files(options))
+    check_outputs(outputs, _named_files(options))
     with importing():
         from sensmap.api.map_result import check_primary
         from sensmap.api.sensitivity import solve_setup
         from sensmap.io.setup import load_setup
 
-    with announce_compilation(quiet=quiet, stream=notices), ExitStack() as picture:
+    with announce_compilation(quiet=outputs.quiet, stream=notices):
         setup = load_setup(**options)
         # Only now are the files of a pipeline folder known.
-        _check_outputs(output, plot, overwrite, list(setup.files))
+        check_outputs(outputs, list(setup.files))
         if outunit is not None:
             check_primary(setup, "rate" if outunit == "rate" else "flux")
-        result = solve_setup(setup, threads=threads, progress=not quiet)
-        if plot is not None:
-            picture.enter_context(pending_figure(result.plot(), plot))
-        result.write(output, overwrite=overwrite, primary="rate" if outunit == "both" else outunit)
+        result = solve_setup(setup, threads=threads, progress=not outputs.quiet)
+        write_outputs(result, outputs, primary="rate" if outunit == "both" else outunit)
     return result
 
 
 def _named_files(options: dict[str, Any]) -> list[Any]:
     return [name for key in ("background", "exposure", "mask") for name in options.get(key, ())]
-
-
-def _check_outputs(output: str, plot: str | None, overwrite: bool, inputs: list[Any]) -> None:
-    check_output(output, overwrite=overwrite, inputs=inputs)
-    if plot is not None:
-        check_picture(plot, overwrite=overwrite, inputs=inputs)
-        if Path(plot).resolve() == Path(output).resolve():
-            raise SensmapError(f"{plot}: the picture and the maps need different names")
-
-
-def _report(summary: str, output: str, plot: str | None) -> None:
-    print(f"{summary}\nWrote          {output}" + (f" and {plot}" if plot else ""))

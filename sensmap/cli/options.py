@@ -125,7 +125,7 @@ DEFINITIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "seed": _once("--seed", "N", "seed of the random numbers", type=_integer),
     "plot": _once("--plot", "FILE", "also draw the result (.png, .pdf, .svg)"),
     "overwrite": ("--overwrite", {"action": "store_true", "help": "replace existing outputs"}),
-    "quiet": ("--quiet", {"action": "store_true", "help": "print nothing but errors"}),
+    "quiet": ("--quiet", {"action": "store_true", "help": "print nothing but errors and warnings"}),
 }
 
 
@@ -157,6 +157,13 @@ def add_output(
     """Add ``-o`` (as `args.output`) and ``--overwrite``."""
     parser.add_argument("-o", "--output", metavar=metavar, required=required, help=meaning)
     add_options(parser, "overwrite")
+
+
+def add_quantity(parser: argparse._ActionsContainer, meaning: str) -> None:
+    """Add ``--quantity``, with the command's own help."""
+    parser.add_argument(
+        "--quantity", type=str.lower, choices=("flux", "rate", "counts"), help=meaning
+    )
 
 
 def keywords(args: argparse.Namespace, *names: str) -> dict[str, Any]:

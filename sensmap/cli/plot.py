@@ -7,6 +7,7 @@ example:
 import argparse
 
 from sensmap.cli.options import add_options, add_output, stem
+from sensmap.cli.running import importing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sensmap.api.plot import plot_file
+    with importing():
+        from sensmap.api.plot import plot_file
 
     output = args.output or f"{stem(args.file)}.png"
     plot_file(args.file, output, overwrite=args.overwrite)

@@ -1,24 +1,18 @@
-"""The options and the output that `sensmap lognlogs`, `xlf` and `coverage` share."""
+"""The options and the output that `sensmap lognlogs` and `xlf` share."""
 
 import argparse
 import sys
 import warnings
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from sensmap.cli.options import add_options, add_output, keywords
+from sensmap.cli.delivery import check_outputs, deliver
+from sensmap.cli.options import add_options, add_output, add_quantity, keywords
 
 if TYPE_CHECKING:
     from sensmap.api.population import PopulationResult
 
 _SHARED = ("coverage", "flux_column", "quantity", "where", "detml_column", "min_flux", "response")
-
-
-def add_quantity(parser: argparse._ActionsContainer, meaning: str) -> None:
-    parser.add_argument(
-        "--quantity", type=str.lower, choices=("flux", "rate", "counts"), help=meaning
-    )
 
 
 def add_shared_arguments(parser: argparse.ArgumentParser, *, needs_flux: bool) -> None:
@@ -62,26 +56,6 @@ def fit_and_write(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # They are printed below, in one line each.
         result = function(args.catalogue, **keywords(args, *_SHARED, *own))
-    deliver(result, result.summary, args)
+    deliver(result, args)
     for caution in result.cautions:
         print(f"Warning: {caution}", file=sys.stderr)
-
-
-def check_outputs(args: argparse.Namespace, inputs: Sequence[str | Path]) -> None:
-    """Refuse ``-o`` or ``--plot`` before either is written."""
-    from sensmap.io.atomic import check_output
-    from sensmap.plotting.style import check_picture
-
-    check_output(args.output, overwrite=args.overwrite, inputs=inputs)
-    if args.plot:
-        check_picture(args.plot, overwrite=args.overwrite, inputs=inputs)
-
-
-def deliver(result: Any, summary: str, args: argparse.Namespace) -> None:
-    """Write a result and its picture, and say so."""
-    check_outputs(args, result.inputs)
-    if args.plot:
-        result.plot(args.plot, overwrite=args.overwrite)
-    result.write(args.output, overwrite=args.overwrite)
-    if not args.quiet:
-        print(f"{summary}\nWrote {' and '.join(filter(None, [args.output, args.plot]))}")

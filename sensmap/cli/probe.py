@@ -9,8 +9,7 @@ example:
 import argparse
 
 from sensmap.cli.delivery import check_outputs, deliver
-from sensmap.cli.options import add_options, add_output, keywords
-from sensmap.cli.population import add_quantity
+from sensmap.cli.options import add_options, add_output, add_quantity, keywords
 from sensmap.cli.running import announce_compilation, importing
 
 _KEYWORDS = (
@@ -69,4 +68,4 @@ def run(args: argparse.Namespace) -> None:
     check_outputs(args, [args.result, args.catalogue])
     with announce_compilation(quiet=args.quiet):
         result = probe(args.result, args.catalogue, **keywords(args, *_KEYWORDS))
-    deliver(result, result.summary, args)
+    deliver(result, args)

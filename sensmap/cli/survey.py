@@ -10,6 +10,7 @@ examples:
 
 import argparse
 
+from sensmap.cli.delivery import report
 from sensmap.cli.options import CURVE_OPTIONS, REGION_OPTIONS, add_options, add_output, keywords
 from sensmap.cli.running import announce_compilation, importing
 
@@ -59,8 +60,4 @@ def run(args: argparse.Namespace) -> None:
     with announce_compilation(quiet=args.quiet):
         options = keywords(args, *_KEYWORDS)
         result = survey_coverage(args.manifest, args.output, progress=not args.quiet, **options)
-    if not args.quiet:
-        print(
-            f"{result.summary()}\nWrote          {args.output}"
-            + (f" and {args.plot}" if args.plot else "")
-        )
+    report(result.summary(), args, label_width=15)

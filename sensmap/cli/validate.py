@@ -30,4 +30,4 @@ def run(args: argparse.Namespace) -> None:
     check_outputs(args, args.background)
     with announce_compilation(quiet=args.quiet):
         result = validate(args.background, **keywords(args, *MAP_OPTIONS, "fits", "seed"))
-    deliver(result, result.summary, args)
+    deliver(result, args)

@@ -10,6 +10,7 @@ import sys
 
 from sensmap.cli.options import add_options, positive_integer
 from sensmap.cli.population import add_shared_arguments, fit_and_write
+from sensmap.cli.running import importing
 
 _OWN = (
     *("redshift_column", "nh_column", "samples", "photoz", "id_column", "likelihood"),
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--id-column", metavar="NAME", help="what links those to the catalogue (default: ID)")
     add(
         "--likelihood",
+        type=str.lower,
         choices=("exact", "times-area"),
         help="times-area multiplies samples by the area, for spectral fits that do not know "
         "that the source was detected (default: exact)",
@@ -63,7 +65,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sensmap.api.xlf import luminosity_function
+    with importing():
+        from sensmap.api.xlf import luminosity_function
 
     args.progress = not args.quiet and sys.stdout.isatty()
     fit_and_write(luminosity_function, args, *_OWN)

@@ -17,7 +17,7 @@ from sensmap.io.fitsfiles import open_fits
 from sensmap.io.map_hdus import QUANTITIES
 from sensmap.io.results import read_kind
 from sensmap.io.tables import find_column, numbers, read_table, source_name
-from sensmap.population.selection import AreaCurve, Response
+from sensmap.population.selection import AreaCurve, FluxResponse
 
 #: A path, a survey's folder, a table, an HDUList, or a result that has ``to_hdulist``.
 CoverageSource: TypeAlias = Any
@@ -48,7 +48,7 @@ class Coverage:
     curves: dict[str, AreaCurve]
     quantity: str | None = None
     unit: str | None = None
-    response: Response | None = None
+    response: FluxResponse | None = None
     detml: float | None = None
     maps: Path | fits.HDUList | None = None
     inputs: list[Path] = field(default_factory=list)
@@ -152,7 +152,7 @@ def _from_hdus(
     )
 
 
-def _response(hdus: fits.HDUList, quantity: str) -> Response | None:
+def _response(hdus: fits.HDUList, quantity: str) -> FluxResponse | None:
     if "RESPONSE" not in hdus:
         return None
     own, data = hdus["RESPONSE"].header["QUANTITY"], hdus["RESPONSE"].data
@@ -165,7 +165,7 @@ def _response(hdus: fits.HDUList, quantity: str) -> Response | None:
         shift = np.log10(ours[0] / theirs[0])
     edges = np.append(data["S_FIT_LO"][0], data["S_FIT_HI"][0, -1])
     areas = np.array(data["AREA"], float)
-    return Response(np.log10(data["S_TRUE"]) + shift, np.log10(edges) + shift, areas)
+    return FluxResponse(np.log10(data["S_TRUE"]) + shift, np.log10(edges) + shift, areas)
 
 
 def _proportional(first: NDArray, second: NDArray) -> bool:

@@ -5,6 +5,7 @@ import re
 import warnings
 import zlib
 from collections.abc import Iterable
+from difflib import get_close_matches
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
@@ -25,6 +26,7 @@ _FORMAT_BY_START = {b"# %ECSV": "ascii.ecsv", b"<?xml": "votable", b"<VOTABLE": 
 _FORMAT_BY_SUFFIX = {".html": "ascii.html", ".ipac": "ascii.ipac", ".mrt": "ascii.mrt"}
 _FORMAT_BY_SUFFIX |= {".rdb": "ascii.rdb", ".tex": "ascii.latex"}
 _SPREADSHEET_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_COLUMNS_LISTED = 12
 _UNIT_IN_NAME = re.compile(r"\s*[(\[].*[)\]]\s*$")
 _STRUCTURAL_KEYWORDS = {"SIMPLE", "BITPIX", "EXTEND", "CHECKSUM", "DATASUM", "COMMENT", "HISTORY"}
 
@@ -98,7 +100,12 @@ def column(table: Table, *names: str, source: object = "table") -> Column:
     """The first of the columns `names` that the table has. `source` names it in the error."""
     found = find_column(table, *names)
     if found is None:
-        listed = ", ".join(table.colnames[:12]) + (", ..." if len(table.colnames) > 12 else "")
+        listed = ", ".join(table.colnames)
+        if len(table.colnames) > _COLUMNS_LISTED:
+            # Mission catalogues have hundreds, and the one that was meant is seldom early.
+            by_key = {name_key(own): own for own in table.colnames}
+            near = get_close_matches(name_key(names[0]), by_key, _COLUMNS_LISTED, cutoff=0)
+            listed = ", ".join(by_key[key] for key in near) + ", ..."
         raise SensmapError(f"{source}: no column {' or '.join(names)}; it has {listed}")
     return table[found]
 
@@ -107,7 +114,9 @@ def numbers(table: Table, *names: str, source: object = "table") -> NDArray[np.f
     """A `column` as floats, with NaN where a cell is empty or masked."""
     values = column(table, *names, source=source)
     if values.dtype.kind in "biuf":
-        return np.ma.filled(np.ma.array(values, subok=False).astype(float), np.nan)
+        with np.errstate(invalid="ignore"):  # The XMM pipeline writes signalling NaNs.
+            floats = np.ma.filled(np.ma.array(values, subok=False).astype(float), np.nan)
+            return np.where(np.isnan(floats), np.nan, floats)
     cells = [str(cell).strip() for cell in np.ma.filled(values.astype(str), "")]
     bad = [cell for cell in cells if cell.lower() not in MISSING and not _is_float(cell)]
     if bad:

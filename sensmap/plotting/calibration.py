@@ -1,16 +1,10 @@
 """Residual grids, and promised against measured pass rates."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
-
 import numpy as np
 from astropy.table import Table
+from matplotlib.figure import Figure
 
-from sensmap.io.tables import read_table
 from sensmap.plotting.style import COLOURS, ONE_COLUMN, TWO_COLUMNS, paper_figure, plain_text
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _PANELS = {
     "P": "Percentile curves: sources fitted at the limit",
@@ -18,11 +12,7 @@ _PANELS = {
 }
 
 
-def draw_grid_file(path: Path) -> "Figure":
-    return draw_grid(read_table(path))
-
-
-def draw_grid(table: Table) -> "Figure":
+def draw_grid(table: Table) -> Figure:
     with paper_figure(1.2 * ONE_COLUMN, 0.85 * ONE_COLUMN) as figure:
         axes = figure.add_subplot(xlabel="Off-axis angle (arcmin)", ylabel=r"$R_\mathrm{eml}$")
         for sector in np.unique(table["sector_phi"]):
@@ -34,11 +24,7 @@ def draw_grid(table: Table) -> "Figure":
     return figure
 
 
-def draw_validation_file(path: Path) -> "Figure":
-    return draw_validation(read_table(path))
-
-
-def draw_validation(table: Table) -> "Figure":
+def draw_validation(table: Table) -> Figure:
     """Measured minus promised, which shows errors that a diagonal would hide."""
     kinds = [kind for kind in _PANELS if any(name[0] == kind for name in table["CURVE"])]
     with paper_figure(TWO_COLUMNS / 2 * max(len(kinds), 1.3), 0.85 * ONE_COLUMN) as figure:
@@ -52,9 +38,11 @@ def draw_validation(table: Table) -> "Figure":
                     100 * (rows["MEASURED"] - rows["PROMISED"]),
                 )
                 style = {"fmt": "os"[index], "markersize": 4, "color": COLOURS[index]}
-                axes.errorbar(promised, excess, 100 * rows["ERROR"], label=group, **style)
+                beside = promised + 0.3 * index  # One group would hide the other.
+                axes.errorbar(beside, excess, 100 * rows["ERROR"], label=group, **style)
             reach = max(3.5, *np.abs(axes.get_ylim()))
-            axes.set(title=_PANELS[kind], ylim=(-reach, reach))
+            left, right = axes.get_xlim()
+            axes.set(title=_PANELS[kind], xlim=(left - 3, right + 3), ylim=(-reach, reach))
             axes.set(xlabel="Promised to pass (%)", ylabel="Measured − promised (points)")
             axes.legend()
         means = table[table["CURVE"] == "MEAN"]

@@ -16,17 +16,9 @@ from numpy.typing import NDArray
 from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import open_fits
 from sensmap.io.frames import wcs_from_keywords, wcs_keywords
-from sensmap.io.images import read_image
 from sensmap.io.map_hdus import AREA_MEANINGS, QUANTITIES, area_meaning
-from sensmap.plotting.style import ONE_COLUMN, paper_figure, plain_text
+from sensmap.plotting.style import ONE_COLUMN, amplitude_label, paper_figure, plain_text
 
-#: Each unit's quantity and the unit itself, as an axis shows them.
-_AXIS_WORDS = {
-    "count": ("Source counts", ""),
-    "count s-1": ("Count rate", "s$^{-1}$"),
-    "photon cm-2 s-1": ("Photon flux", "cm$^{-2}$ s$^{-1}$"),
-    "erg cm-2 s-1": ("Flux", "erg cm$^{-2}$ s$^{-1}$"),
-}
 _SUMMED_STYLES: dict[str, dict[str, Any]] = {
     "AREA_PROB": {"color": "0.5", "linestyle": ":"},
     "AREA_TRUE": {"color": "black", "linestyle": "--"},
@@ -43,17 +35,6 @@ def draw_map_file(path: Path) -> Figure:
         if not any(f"COVERAGE_{quantity}" in hdus for quantity in QUANTITIES):
             raise SensmapError(f"{path}: has no coverage table; it may be truncated")
         return draw_maps(hdus)
-
-
-def draw_example_file(path: Path) -> Figure:
-    """One of the images that `sensmap example` writes."""
-    image = read_image(path)
-    with paper_figure(1.4 * ONE_COLUMN, 1.15 * ONE_COLUMN) as figure:
-        axes = figure.add_subplot(projection=image.wcs)
-        figure.colorbar(axes.imshow(image.data, cmap="magma"), ax=axes)
-        axes.set_title(plain_text(image.header.get("CONTENT", "")))
-        _label_frame(axes, image.wcs)
-    return figure
 
 
 def draw_maps(hdus: fits.HDUList) -> Figure:
@@ -79,7 +60,7 @@ def draw_maps(hdus: fits.HDUList) -> Figure:
 
 
 def draw_area_curves(
-    axes: Axes, table: Any, unit: str, meanings: dict[str, str] | None = None
+    axes: Axes, table: Any, unit: Any, meanings: dict[str, str] | None = None
 ) -> None:
     """Every `AREA_` column of a coverage table against `S`, with a legend below the axes."""
     amplitude = np.asarray(table["S"])
@@ -102,13 +83,6 @@ def draw_area_curves(
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
         axes.tick_params(axis="x", which="minor", labelbottom=False)
     axes.legend(loc="upper center", bbox_to_anchor=(0.42, -0.17), fontsize=7, handlelength=1.8)
-
-
-def amplitude_label(unit: str, power: int = 0) -> str:
-    """An axis label for an amplitude in a FITS unit, in multiples of 10**power."""
-    quantity, shown = _AXIS_WORDS.get(unit, ("Limit", plain_text(unit or "")))
-    shown = f"10$^{{{power}}}$ {shown}".strip() if power else shown
-    return f"{quantity} ({shown})" if shown else quantity
 
 
 def _layout(curves: int) -> tuple[tuple[float, float], list[Any]]:
@@ -143,7 +117,7 @@ def _draw_map(
     reach = np.array([-0.5, 0.5]) * max(right - left, top - bottom)
     axes.set(xlim=(left + right) / 2 + reach, ylim=(bottom + top) / 2 + reach)
     axes.set_title(fill(f"{curve}: {hdu.header['MEANING']}", 36))
-    _label_frame(axes, wcs)
+    label_frame(axes, wcs)
 
     assert norm.vmin is not None and norm.vmax is not None
     power = 0 if 0.1 <= norm.vmin < 1000 else int(np.floor(np.log10(norm.vmin)))
@@ -157,7 +131,7 @@ def _draw_map(
     bar.set_label(amplitude_label(hdu.header["BUNIT"], power))
 
 
-def _label_frame(axes: Any, wcs: WCS | None) -> None:
+def label_frame(axes: Any, wcs: WCS | None) -> None:
     if wcs is None:
         return
     names = {"RA": "Right ascension", "DEC": "Declination"}

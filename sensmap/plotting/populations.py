@@ -1,6 +1,5 @@
 """Source counts and luminosity functions, drawn from their tables."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,22 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 from numpy.typing import NDArray
 
-from sensmap.io.tables import numbers, read_table
-from sensmap.plotting.maps import amplitude_label
-from sensmap.plotting.style import COLOURS, TWO_COLUMNS, paper_figure, plain_text
+from sensmap.io.tables import numbers
+from sensmap.plotting.style import COLOURS, TWO_COLUMNS, amplitude_label, paper_figure, plain_text
 
 _NH_CLASSES = {"PHI_NH20_22": "< 22", "PHI_NH22_24": "22–24", "PHI_NH24_26": "> 24"}
 _PANELS_ACROSS = 4
 # A bin with less of a source than this gets no point.
 _LEAST_SOURCES = 0.5
-
-
-def draw_counts_file(path: Path) -> Figure:
-    return draw_counts(read_table(path))
-
-
-def draw_luminosity_file(path: Path) -> Figure:
-    return draw_luminosity_function(read_table(path))
 
 
 def draw_counts(table: Table) -> Figure:
@@ -50,7 +40,7 @@ def draw_counts(table: Table) -> Figure:
             axes.set(xscale="log", yscale="log", ylabel=label)
             if flux[-1] < 100 * flux[0]:  # Minor ticks then get labels, which need room.
                 axes.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
-            axes.set_xlabel("S" if unit is None else amplitude_label(fits_spelling(unit)))
+            axes.set_xlabel("S" if unit is None else amplitude_label(unit))
         figure.legend(
             *figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2
         )
@@ -107,9 +97,3 @@ def _points(axes: Axes, x: NDArray, interval: NDArray, shown: NDArray, label: st
     axes.errorbar(
         x[shown], interval[1, shown], errors, fmt="o", color="black", ms=2.5, lw=0.7, label=label
     )
-
-
-def fits_spelling(unit: Any) -> str:
-    """The unit as `amplitude_label` knows it, whatever order astropy gave its factors."""
-    known = ("count", "count s-1", "photon cm-2 s-1", "erg cm-2 s-1")
-    return next((name for name in known if unit == name), str(unit or ""))

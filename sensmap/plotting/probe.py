@@ -1,44 +1,33 @@
 """A catalogue's sources against their local limits, and their Eddington corrections."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
-from sensmap.io.tables import read_table
+from sensmap.io.tables import numbers
 from sensmap.maps.curves import Curve
-from sensmap.plotting.style import COLOURS, ONE_COLUMN, TWO_COLUMNS, paper_figure, plain_text
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from sensmap.plotting.style import (
+    COLOURS,
+    ONE_COLUMN,
+    TWO_COLUMNS,
+    amplitude_label,
+    paper_figure,
+    plain_text,
+)
 
 _MOST_POINTS, _MOST_BARS = 5000, 300
 
 
-def draw_sources_file(path: Path) -> "Figure":
-    """The example's catalogue, whose fitted fluxes show their Eddington bias."""
-    table = read_table(path)
-    with paper_figure(1.1 * ONE_COLUMN, ONE_COLUMN) as figure:
-        axes = figure.add_subplot(xlabel="True flux (cgs)", ylabel="Fitted flux (cgs)")
-        axes.loglog(table["FLUX_TRUE"], table["FLUX"], ".", markersize=3)
-        axes.plot(*[axes.get_ylim()] * 2, color="0.2", linewidth=0.8)
-    return figure
-
-
-def draw_probe_file(path: Path) -> "Figure":
-    return draw_probe(read_table(path))
-
-
-def draw_probe(table: Table) -> "Figure":
+def draw_probe(table: Table) -> Figure:
     """With fitted amplitudes, two panels of sources. Without, the distribution of the limits."""
-    from sensmap.plotting.populations import fits_spelling  # It brings matplotlib.
-
     # A CSV file has no meta.
     quantity = next(name for name in ("FLUX", "RATE", "COUNTS") if f"{name}_MEAN" in table.colnames)
-    limits = _floats(table, f"{quantity}_MEAN")
-    unit = fits_spelling(table[f"{quantity}_MEAN"].unit)
-    has_sources = "S_FIT" in table.colnames and np.any(_floats(table, "S_FIT") > 0)
+    limits = numbers(table, f"{quantity}_MEAN")
+    unit = table[f"{quantity}_MEAN"].unit
+    has_sources = "S_FIT" in table.colnames and np.any(numbers(table, "S_FIT") > 0)
     with paper_figure(TWO_COLUMNS if has_sources else 1.3 * ONE_COLUMN, ONE_COLUMN) as figure:
         if has_sources:
             left, right = figure.subplots(1, 2)
@@ -51,17 +40,13 @@ def draw_probe(table: Table) -> "Figure":
     return figure
 
 
-def _floats(table: Table, name: str) -> Any:
-    return np.ma.filled(table[name].data.astype(float), np.nan)
-
-
 def _thinned(rows: Any, most: int) -> Any:
     rows = np.flatnonzero(rows)
     return rows[:: -(-len(rows) // most) or 1]
 
 
-def _draw_sources(axes: Any, table: Table, limits: Any, unit: str) -> None:
-    fitted = _floats(table, "S_FIT")
+def _draw_sources(axes: Any, table: Table, limits: Any, unit: Any) -> None:
+    fitted = numbers(table, "S_FIT")
     below = np.isin(table["BELOW_LIMIT"].astype(str), "True")
     for rows, marker, colour, name in [
         (~below & (fitted > 0), ".", COLOURS[0], "sources"),
@@ -74,14 +59,15 @@ def _draw_sources(axes: Any, table: Table, limits: Any, unit: str) -> None:
     axes.plot(ends, ends, color="0.2", linewidth=0.8, label="MEAN limit")
     axes.set(title="Sources against their local MEAN limit", ylabel="Fitted amplitude")
     _label_limits(axes, limits, unit)
+    axes.set_xlabel(f"MEAN limit: {axes.get_xlabel().lower()}")
     axes.figure.legend(loc="outside lower left", ncols=3)
 
 
 def _draw_corrections(axes: Any, table: Table, limits: Any) -> None:
-    fitted = _floats(table, "S_FIT")
-    shown = _thinned(_floats(table, "S_TRUE") > 0, _MOST_BARS)
+    fitted = numbers(table, "S_FIT")
+    shown = _thinned(numbers(table, "S_TRUE") > 0, _MOST_BARS)
     low, true, high = (
-        _floats(table, f"S_TRUE{end}")[shown] / fitted[shown] for end in ("_LO", "", "_HI")
+        numbers(table, f"S_TRUE{end}")[shown] / fitted[shown] for end in ("_LO", "", "_HI")
     )
     axes.axhline(1, color="0.2", linewidth=0.8)
     axes.vlines(fitted[shown] / limits[shown], low, high, color=COLOURS[5], linewidth=0.5)
@@ -93,26 +79,22 @@ def _draw_corrections(axes: Any, table: Table, limits: Any) -> None:
         axes.set_title(plain_text(f"Prior: {prior}"))
 
 
-def _draw_limits(axes: Any, table: Table, quantity: str, unit: str) -> None:
+def _draw_limits(axes: Any, table: Table, quantity: str, unit: Any) -> None:
     ours = table.colnames[table.colnames.index("ON_FIELD") :]
     for name in (name for name in ours if name.startswith(f"{quantity}_")):
-        limits, curve = _floats(table, name), Curve.from_name(name.removeprefix(f"{quantity}_"))
+        limits, curve = numbers(table, name), Curve.from_name(name.removeprefix(f"{quantity}_"))
         if np.isfinite(limits).any():
             shares = np.linspace(0, 1, 201)
             values = np.nanquantile(limits, shares, method="inverted_cdf")
             axes.semilogx(values, shares, label=f"{curve.name}: {curve.meaning}")
     axes.set(ylabel="Share of positions this deep", ylim=(0, 1))
     if axes.lines:
-        _label_limits(axes, _floats(table, f"{quantity}_MEAN"), unit)
+        _label_limits(axes, numbers(table, f"{quantity}_MEAN"), unit)
         axes.figure.legend(loc="outside lower center")
 
 
-def _label_limits(axes: Any, limits: Any, unit: str) -> None:
+def _label_limits(axes: Any, limits: Any, unit: Any) -> None:
     """Limits often span under a decade, where powers of ten would leave the axis bare."""
-    from matplotlib.ticker import LogLocator, NullFormatter
-
-    from sensmap.plotting.maps import amplitude_label
-
     low, high = np.log10([np.nanmin(limits), np.nanmax(limits)])
     power = int(np.floor((low + high) / 2))
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5) if high - low < 2 else (1,)))

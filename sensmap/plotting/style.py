@@ -4,7 +4,7 @@ Figures are made without pyplot, so they need no display and leave no global sta
 """
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,13 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 #: Widths of one and two journal columns, in inches.
 ONE_COLUMN, TWO_COLUMNS = 3.5, 7.2
 
+#: Each unit's quantity and the unit itself, as an axis shows them.
+_AXIS_WORDS = {
+    "count": ("Source counts", ""),
+    "count s-1": ("Count rate", "s$^{-1}$"),
+    "photon cm-2 s-1": ("Photon flux", "cm$^{-2}$ s$^{-1}$"),
+    "erg cm-2 s-1": ("Flux", "erg cm$^{-2}$ s$^{-1}$"),
+}
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -54,11 +61,36 @@ def plain_text(text: str) -> str:
     return text.encode(errors="replace").decode().replace("$", r"\$")
 
 
+def amplitude_label(unit: Any, power: int = 0) -> str:
+    """An axis label for an amplitude in a FITS or astropy unit, in multiples of 10**power."""
+    # An astropy unit equals its FITS spelling, whatever the order of the factors.
+    known = [words for spelling, words in _AXIS_WORDS.items() if unit == spelling]
+    quantity, shown = known[0] if known else ("Limit", plain_text(str(unit or "")))
+    shown = f"10$^{{{power}}}$ {shown}".strip() if power else shown
+    return f"{quantity} ({shown})" if shown else quantity
+
+
 def check_picture(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()) -> Path:
     """`check_output`, for a picture. It does not import matplotlib."""
     if Path(path).suffix.lower() not in FORMATS:
         raise SensmapError(f"{path}: the name of a picture must end in {', '.join(FORMATS)}")
     return check_output(path, overwrite=overwrite, inputs=inputs)
+
+
+def draw_and_save(
+    draw: Callable[[], "Figure"],
+    path: PathLike | None,
+    *,
+    overwrite: bool,
+    inputs: Iterable[PathLike] = (),
+) -> "Figure":
+    """Draw a figure, and save it if there is a path. A bad path is refused first."""
+    if path is not None:
+        check_picture(path, overwrite=overwrite, inputs=inputs)
+    figure = draw()
+    if path is not None:
+        save_figure(figure, path)
+    return figure
 
 
 def save_figure(figure: "Figure", path: PathLike, *, dpi: int = 200) -> None:

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 from astropy.io import fits
+from astropy.table import Table
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from sensmap.io.area_curves import quantity_in
 from sensmap.io.fitsfiles import open_fits
-from sensmap.io.tables import numbers, read_table
-from sensmap.plotting.maps import amplitude_label, draw_area_curves, draw_maps
-from sensmap.plotting.style import ONE_COLUMN, TWO_COLUMNS, paper_figure
+from sensmap.io.tables import numbers
+from sensmap.plotting.maps import draw_area_curves, draw_maps
+from sensmap.plotting.style import ONE_COLUMN, TWO_COLUMNS, amplitude_label, paper_figure
 
 
 def draw_survey_file(path: Path) -> Figure:
@@ -21,13 +22,10 @@ def draw_survey_file(path: Path) -> Figure:
         return draw_survey(hdus)
 
 
-def draw_pointings_file(path: Path) -> Figure:
+def draw_pointings(table: Table) -> Figure:
     """A survey's table of pointings, on the whole sky."""
-    table = read_table(path)
+    columns = {name: numbers(table, name) for name in ("RA", "DEC", "MEDIAN_LIMIT")}
     with paper_figure(1.5 * ONE_COLUMN, ONE_COLUMN) as figure:
-        columns = {
-            name: numbers(table, name, source=path) for name in ("RA", "DEC", "MEDIAN_LIMIT")
-        }
         _draw_sky(figure, 111, columns, "")
     return figure
 

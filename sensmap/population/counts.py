@@ -9,7 +9,7 @@ from scipy import sparse, special
 from sensmap.population.fitting import ONE_SIGMA, Fit, Interval, Model, best_fit
 from sensmap.population.likelihood import Likelihood
 from sensmap.population.mesh import Axis, Floats, cells
-from sensmap.population.selection import AreaCurve, Response
+from sensmap.population.selection import AreaCurve, FluxResponse
 
 #: A flux of exactly S counts as at or above S, however the logarithms round.
 ROUNDING_DEX = 1e-12
@@ -63,7 +63,7 @@ class CountsFit:
 
 
 def fit_counts(
-    log_flux: Floats, selection: AreaCurve | Response, *, broken: bool, log_faint_bound: float
+    log_flux: Floats, selection: AreaCurve | FluxResponse, *, broken: bool, log_faint_bound: float
 ) -> CountsFit:
     """Fit dN/dS ∝ S^−slope, with a break if asked, from `log_faint_bound` up.
 
@@ -72,7 +72,7 @@ def fit_counts(
     """
     faint, bright = np.floor(log_faint_bound), np.ceil(log_flux.max()) + _BRIGHT_MARGIN_DEX
     axis = Axis(cells(faint, bright, _STEP_DEX).knots)
-    if isinstance(selection, Response):
+    if isinstance(selection, FluxResponse):
         likelihood = _folded(log_flux, selection, axis, cells(log_faint_bound, bright, _STEP_DEX))
     else:
         steps = cells(log_faint_bound, bright, _STEP_DEX / 10)
@@ -83,14 +83,14 @@ def fit_counts(
     return CountsFit(best_fit(model, likelihood), axis, log_pivot)
 
 
-def _folded(log_flux: Floats, response: Response, axis: Axis, true: Axis) -> Likelihood:
+def _folded(log_flux: Floats, response: FluxResponse, axis: Axis, true: Axis) -> Likelihood:
     sampled = response.sampled(true)
     per_bin = (sampled.areas.T * true.widths) @ axis.matrix(true.points)
     bins, repeats = np.unique(sampled.bins(log_flux), return_counts=True)
     noise = None if sampled.noise is None else sampled.noise[bins]
     weights = sparse.csr_array(per_bin[bins])
     return Likelihood(
-        weights, per_bin.sum(axis=0), noise, repeats.astype(float), sampled.usual_noise
+        weights, per_bin.sum(axis=0), noise, repeats.astype(float), sampled.blank_noise
     )
 
 

@@ -31,15 +31,15 @@ class Likelihood:
         nothing is known of such detections.
     repeats
         How many sources each row stands for.
-    usual_noise
-        The number of noise-only detections that the survey should have, if that is known.
+    blank_noise
+        The number of detections that the survey would make on blank sky, if that is known.
     """
 
     weights: sparse.csr_array
     exposure: Floats
     noise: Floats | None = None
     repeats: Floats | float = 1.0
-    usual_noise: float | None = None
+    blank_noise: float | None = None
 
     @property
     def n_sources(self) -> float:

@@ -157,7 +157,7 @@ def build_sample(maker: CloudMaker, nh_axis: Axis, names: list[str]) -> Sample:
     noise = noise[fates == Fate.FITTED]
     likelihood = Likelihood(weights, exposure)
     if isinstance(maker.selection, SampledResponse) and noise.any():
-        likelihood = Likelihood(weights, exposure, noise, usual_noise=maker.selection.usual_noise)
+        likelihood = Likelihood(weights, exposure, noise, blank_noise=maker.selection.blank_noise)
     return Sample(maker, mesh, steps, reach, likelihood, fates)
 
 

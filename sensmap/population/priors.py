@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sensmap.errors import SensmapError
 
 if TYPE_CHECKING:
-    from sensmap.population.selection import AreaCurve, Response
+    from sensmap.population.selection import AreaCurve, FluxResponse
 
 Floats = NDArray[np.floating]
 
@@ -173,7 +173,7 @@ def expected_by_area(prior: Prior, curve: "AreaCurve", low: float, high: float) 
     return float(-np.diff(prior.above(edges)) @ curve.area(_midpoints(np.log10(edges))))
 
 
-def expected_by_response(prior: Prior, response: "Response", low: float, high: float) -> float:
+def expected_by_response(prior: Prior, response: "FluxResponse", low: float, high: float) -> float:
     """The detections *fitted* between `low` and `high`, for a prior on true amplitudes."""
     with np.errstate(divide="ignore"):
         kept = np.diff(response.log_edges.clip(*np.log10([low, high])))

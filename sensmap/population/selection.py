@@ -45,7 +45,7 @@ class AreaCurve:
 
 
 @dataclass(frozen=True, eq=False)
-class Response:
+class FluxResponse:
     """The area over which a source of a true flux is detected with a fitted flux in each bin.
 
     Attributes
@@ -65,7 +65,7 @@ class Response:
     areas: Floats
     log_cut: float = -np.inf
 
-    def above(self, log_cut: float) -> "Response":
+    def above(self, log_cut: float) -> "FluxResponse":
         """The response for a catalogue that is cut at a fitted flux."""
         return replace(self, log_cut=log_cut)
 
@@ -134,14 +134,14 @@ class Response:
 class SampledResponse:
     """The sources' areas of shape (true, fitted), and the noise's share in each fitted bin.
 
-    `usual_noise` is the number of detections that blank sky would give.
+    `blank_noise` is the number of detections that blank sky would give.
     """
 
     true: Axis
     fitted: Axis
     areas: Floats
     noise: Floats | None
-    usual_noise: float | None
+    blank_noise: float | None
 
     def area(self, log_true: Floats | float) -> Floats:
         return np.interp(log_true, self.true.points, self.areas.sum(axis=1), left=0)

@@ -59,6 +59,15 @@ def test_noise_is_a_term_of_its_own(coverage):
     assert at(noisy, FAINT)["FIT_N_CUM"] / true_counts(FAINT) == pytest.approx(1, abs=0.04)
 
 
+def test_a_small_catalogue_does_not_give_its_faint_sources_to_noise():
+    coverage = gaussian_survey.coverage(0.3)
+    fits = [counts(gaussian_survey.catalogue(seed, 0.3), coverage) for seed in range(12)]
+    # Of some 300 detections, 8 come from blank sky.
+    assert max(fit.parameters["n_noise"][0] for fit in fits) < 40
+    slopes = [fit.parameters["slope_faint"][0] for fit in fits]
+    assert min(slopes) > 0 and np.median(slopes) == pytest.approx(1.6, abs=0.2)
+
+
 def test_an_excess_of_noise_is_pointed_out():
     with pytest.warns(UserWarning, match="for noise, which is many"):
         counts(gaussian_survey.catalogue(2, 2, trials=600_000), gaussian_survey.coverage(2))

@@ -57,7 +57,6 @@ def test_bands_that_cannot_be_told_are_not_guessed():
     assert found.amplitudes is None and found.detml is None and "--flux-column" in found.origin
 
 
-@np.errstate(invalid="ignore")  # The file has signalling NaNs.
 def test_a_pipeline_summary_list(real_data):
     path = real_data / "emldetect" / "P0945010131EPX000OBSMLI0000.fits"
     table = read_table(path)

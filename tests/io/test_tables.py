@@ -117,3 +117,15 @@ def test_floats_come_back_exactly(tmp_path_factory, rows, separator):
     path = tmp_path_factory.getbasetemp() / "floats.txt"
     path.write_text("\n".join(separator.join(map(str, row)) for row in [("x", "y"), *rows]))
     assert [tuple(row) for row in read_table(path)] == rows
+
+
+def test_signalling_nans_come_out_quiet():
+    for bits, kind in ((np.uint32(0x7FA00000), "f4"), (np.uint64(0x7FF4 << 48), "f8")):
+        values = numbers(Table({"x": np.array([bits]).view(kind)}), "x")
+        assert np.isnan(values + 1).all()
+
+
+def test_a_wide_table_offers_the_names_nearest_to_a_missing_one():
+    table = Table({name: [1] for name in [*(f"OTHER_{n}" for n in range(40)), "EP_TOT_FLUX"]})
+    with pytest.raises(SensmapError, match="it has EP_TOT_FLUX, "):
+        numbers(table, "ep_flux")
