@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 from regression import NAMES, as_json, products, robust_cost, robust_weights, select_terms, solve
 from scenes import CENTRE, training_field
+from scipy.special import kl_div
 from scipy.stats import norm
 from simulate import SCENES
 
@@ -205,13 +206,13 @@ def selection(rows, values):
 def detection_misfit(rows, values):
     model = detection_probability(selection(rows, np.tile(values, 2)), rows.relative)
     measured = rows.detections[..., 0] / rows.fits
-    # The arcsine makes the binomial errors equal.
-    misfit = np.arcsin(np.sqrt(model + 0.25 / rows.fits).clip(0, 1)) - np.arcsin(
-        np.sqrt(measured + 0.375 / rows.fits).clip(0, 1)
-    )
+    # The root of the binomial deviance, which stays unbiased where detections are rare.
+    model = model.clip(1e-9, 1 - 1e-6)
+    deviance = 2 * rows.fits * (kl_div(measured, model) + kl_div(1 - measured, 1 - model))
+    misfit = 0.8 * np.sign(model - measured) * np.sqrt(np.fmax(deviance, 0))
     # At high thresholds no noise is ever detected, and its law needs something to hold on to.
     leash = (values[:, 3:] - 0.7) / 0.4
-    return np.hstack([misfit * 1.6 * np.sqrt(rows.fits), leash]) * importance(rows)[:, None]
+    return np.hstack([misfit, leash]) * importance(rows)[:, None]
 
 
 def measurement_misfit(rows, values):

@@ -50,8 +50,8 @@ class Block(NamedTuple):
     exposure_unit: float  # e is in this unit, which keeps its powers within float32
 
 
-def plan_blocks(field: Field, reported: NDArray[np.bool_] | None) -> Iterator[Plan]:
-    """The blocks that hold reported pixels which some image covers, row by row."""
+def plan_blocks(field: Field, only: NDArray[np.bool_] | None = None) -> Iterator[Plan]:
+    """The blocks of the pixels that some image covers, or `only` of these, row by row."""
     per_tile = len(footprint_offsets(field.ecut)) * len(field.images)
     width = int(np.clip(_NODE_BUDGET // per_tile * TILE, 2 * TILE, _WIDEST_BLOCK))
     for first_row in range(0, field.shape[0], _ROWS_PLANNED_AT_ONCE):
@@ -59,8 +59,8 @@ def plan_blocks(field: Field, reported: NDArray[np.bool_] | None) -> Iterator[Pl
         wanted = field.images[0].usable(rows)
         for image in field.images[1:]:
             wanted |= image.usable(rows)
-        if reported is not None:
-            wanted &= reported[rows]
+        if only is not None:
+            wanted &= only[rows]
         yield from _plan_rows(field, wanted, first_row, width)
 
 

@@ -95,6 +95,8 @@ def solve_limits(
 
     def solve(plan: Plan) -> tuple[int, dict[str, SelectionSums]]:
         out = _solve_block(field, plan, calibration, question, list(planes.values()))
+        if reported is not None:
+            np.copyto(out, _blank_planes(len(planes), (1, 1)), where=~reported[plan.window])
         _copy_into(maps, plan, out, planes)
         area = pixel_area(plan.window[0])[:, plan.window[1]]
         selection = np.ascontiguousarray(out[solver.SELECTION : solver.CURVES])
@@ -105,7 +107,9 @@ def solve_limits(
     parts: dict[str, list[SelectionSums]] = {"counts": []}
     parts |= {"rate": []} if field.has_exposure else {}
     finished = 0
-    for row, sums in run_in_threads(solve, plan_blocks(field, reported), threads):
+    # Blocks are solved whole, so that regions change no digit of the pixels that they keep.
+    plans = (p for p in plan_blocks(field) if reported is None or reported[p.window].any())
+    for row, sums in run_in_threads(solve, plans, threads):
         for quantity, part in parts.items():
             part.append(sums[quantity])
             if len(part) > 32:

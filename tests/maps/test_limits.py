@@ -165,7 +165,7 @@ def test_threads_regions_and_lists_of_pixels_give_the_same_limits():
     reported = np.random.default_rng(0).random(field.shape) < 0.1
     expected = np.where(reported, whole.rate["P10"], np.nan)
     part = solve(field, 6, [10], reported=reported)
-    np.testing.assert_allclose(part.rate["P10"], expected, rtol=1e-3)
+    np.testing.assert_array_equal(part.rate["P10"], expected)
     assert part.area_deg2 == pytest.approx(np.isfinite(expected).sum())
 
     pixels = np.array([[3, 5], [590, 69], [3, 5], [-1, 4], [600, 4]])
