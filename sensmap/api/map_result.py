@@ -14,6 +14,7 @@ from sensmap.api.summary import summarise
 from sensmap.errors import SensmapError
 from sensmap.io import map_hdus
 from sensmap.io.atomic import PathLike, check_output
+from sensmap.io.map_hdus import Columns
 from sensmap.io.provenance import provenance_cards
 from sensmap.io.results import stamped_primary, write_hdulist
 from sensmap.io.setup import BOX, Setup
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Maps = dict[str, NDArray[np.float32]]
-Columns = dict[str, NDArray[np.float64]]
 
 ECF_UNIT = 1e11
 #: What esensmap writes where there is no limit.

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from sensmap.maps.coverage import Response
 
 #: From the least physical to the most.
+#: A coverage table as plain arrays, by column name.
+Columns = dict[str, NDArray[np.float64]]
+
 QUANTITIES = ("COUNTS", "RATE", "FLUX")
 AREA_UNIT = "deg2"
 #: What the area columns that belong to no curve add up.

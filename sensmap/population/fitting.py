@@ -19,9 +19,8 @@ ONE_SIGMA = special.ndtr([-1.0, 0.0, 1.0])
 
 _TINY = 1e-300
 _MOST_SAMPLES = 1000
-# The prior on the number of noise detections. Its centre is above what blank sky would give,
-# because the term also takes the sources that are too faint to tell from noise.
-_NOISE_PER_BLANK, _NOISE_DOF = 2, 4
+# The degrees of freedom of the prior on the number of noise detections.
+_NOISE_DOF = 4
 
 
 class Interval(NamedTuple):
@@ -86,12 +85,12 @@ class Problem:
         """Minus the log of the prior on `n_noise`, its slope, and a curvature that is positive.
 
         A small catalogue cannot tell noise from faint sources, and would give all of them to it.
-        The prior is Student's t, as wide as its centre. Its long tail yields to a catalogue that
-        does show more noise.
+        The prior is Student's t about the number that blank sky would give, and as wide as that.
+        Its long tail yields to a catalogue that does show more noise.
         """
-        if self.likelihood.blank_noise is None:
+        centre = self.likelihood.blank_noise
+        if centre is None:
             return 0.0, 0.0, 0.0
-        centre = _NOISE_PER_BLANK * self.likelihood.blank_noise
         spread, excess = _NOISE_DOF * max(centre, 1.0) ** 2, n_noise - centre
         curvature = (_NOISE_DOF + 1) / (spread + excess**2)
         return (_NOISE_DOF + 1) / 2 * np.log1p(excess**2 / spread), curvature * excess, curvature

@@ -11,13 +11,13 @@ import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 
-from sensmap.api.map_result import Columns
 from sensmap.io import map_hdus
 from sensmap.io.atomic import PathLike
+from sensmap.io.map_hdus import Columns
 from sensmap.io.results import stamped_primary, table_hdu
 from sensmap.maps.coverage import Response
 from sensmap.maps.curves import Curve
-from sensmap.plotting.style import check_picture, save_figure
+from sensmap.plotting.style import draw_and_save
 from sensmap.survey.patches import ANY, DEEPEST, JOINT
 
 if TYPE_CHECKING:
@@ -100,12 +100,7 @@ class SurveyCoverage:
         """Draw the survey on the sky beside its area curves, and save it if `path` is given."""
         from sensmap.plotting.surveys import draw_survey
 
-        if path is not None:
-            check_picture(path, overwrite=overwrite)
-        figure = draw_survey(self.to_hdulist())
-        if path is not None:
-            save_figure(figure, path)
-        return figure
+        return draw_and_save(lambda: draw_survey(self.to_hdulist()), path, overwrite=overwrite)
 
     def summary(self) -> str:
         """What `sensmap survey` prints."""

@@ -8,12 +8,11 @@ from os import PathLike as OsPath
 from pathlib import Path
 from typing import Any
 
-from sensmap.api.map_result import Columns
 from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike
 from sensmap.io.frames import unit_vectors
 from sensmap.io.locations import locations
-from sensmap.io.map_hdus import amplitude_unit
+from sensmap.io.map_hdus import Columns, amplitude_unit
 from sensmap.io.results import write_hdulist, write_table
 from sensmap.io.setup import DEFAULT_DETML
 from sensmap.io.tables import TableSource
@@ -114,7 +113,7 @@ def survey_coverage(
 
     Examples
     --------
-    >>> survey = survey_coverage("manifest.csv", "survey", overlap="any", completeness=[90])
+    >>> survey = survey_coverage("manifest.csv", "out", overlap="any", completeness=[90])
     >>> survey.area_deg2, survey.coverage["FLUX"]["AREA_TRUE"], survey.pointings
     """
     shared = {"ecf": ecf, "sky_background": sky_background, "psf": psf, "ecut": ecut}

@@ -1,0 +1,68 @@
+"""The public names, and the direction of the imports."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import sensmap
+
+PACKAGE = Path(sensmap.__file__).parent
+#: Each may import only from those before it.
+LAYERS = [
+    *("version", "errors", "compiled", "theory", "instrument", "calibration", "maps"),
+    *("simulation", "population", "io", "plotting", "survey", "api", "cli", "__main__"),
+]
+PUBLIC = """
+    LuminosityModel Prior SensitivityMap SensmapError SurveyCoverage __version__ calibrate
+    conditional_mean conditional_variance delta_c_from_detml detml_from_delta_c
+    dispersion_correction expected_detections lognlogs luminosity_function mean_correction
+    plot_file probe probe_position reload_setup sensitivity_map sky_coverage survey_coverage
+    synthetic_pointing validate write_example write_injections
+"""
+
+
+def imported_modules(path):
+    """The package's modules that a file imports, inside functions too."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            names = [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+        else:
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        yield from (name for name in names if name in IMPORTABLE)
+
+
+IMPORTABLE = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+    for path in PACKAGE.rglob("*.py")
+    if path.stem != "__init__"
+}
+IMPORTS = {name: set(imported_modules(path)) for name, path in IMPORTABLE.items()}
+
+
+def layer(module):
+    return LAYERS.index(module.split(".")[1])
+
+
+def test_the_public_names_are_these():
+    assert dir(sensmap) == PUBLIC.split()
+    assert all(getattr(sensmap, name).__doc__ for name in sensmap.__all__)
+    assert list(sensmap._HOMES) == sorted(sensmap._HOMES)
+    with pytest.raises(AttributeError):
+        _ = sensmap.sensitivity
+
+
+def test_imports_run_one_way():
+    pairs = [(name, other) for name, others in IMPORTS.items() for other in others]
+    assert len(pairs) > 300
+    assert [(name, other) for name, other in pairs if layer(other) > layer(name)] == []
+
+
+def test_the_map_code_never_reaches_population():
+    reached, pending = set(), {"sensmap.api.sensitivity", "sensmap.cli.make_sensmap"}
+    while pending:
+        reached |= pending
+        pending = set().union(*(IMPORTS[name] for name in pending)) - reached
+    assert "sensmap.maps.solver" in reached
+    assert [name for name in reached if name.startswith("sensmap.population")] == []
