@@ -18,10 +18,10 @@ from sensmap.maps.curves import Curve
 if TYPE_CHECKING:
     from sensmap.maps.coverage import Response
 
-#: From the least physical to the most.
 #: A coverage table as plain arrays, by column name.
 Columns = dict[str, NDArray[np.float64]]
 
+#: From the least physical to the most.
 QUANTITIES = ("COUNTS", "RATE", "FLUX")
 AREA_UNIT = "deg2"
 #: What the area columns that belong to no curve add up.
