@@ -59,8 +59,8 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
     except Exception as error:
         if (failure := _failed_write(error)) is None:
             raise
-        # numpy reports a short write as a count of bytes, with no errno.
-        cause = failure.strerror or f"the disk may be full ({failure})"
+        # numpy reports a short write as a count with no errno, and astropy adds a preamble.
+        cause = failure.strerror or f"the disk may be full ({str(failure).rpartition('. ')[2]})"
         raise SensmapError(f"{path}: could not be written: {cause}") from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)
