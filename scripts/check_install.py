@@ -4,7 +4,7 @@
     python scripts/check_install.py --thorough    # also eight at once, read-only, and a git URL
     python scripts/check_install.py --oldest      # the tests, on the lower bounds of pyproject.toml
 
-It needs git and `build`, and stops at the first check that fails.
+It needs `build`, and stops at the first check that fails.
 """
 
 import argparse
@@ -82,11 +82,9 @@ class Installation:
 
 def build(folder):
     """The wheel, built through the sdist from a copy that holds no earlier build's leavings."""
-    listing = run("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=CHECKOUT).stdout
-    names = {name for name in listing.split("\0") if (CHECKOUT / name).is_file()}
-    for name in names:
-        (folder / "source" / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(CHECKOUT / name, folder / "source" / name)
+    leavings = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__")
+    copy = shutil.copytree(CHECKOUT, folder / "source", ignore=leavings)
+    names = {path.relative_to(copy).as_posix() for path in copy.rglob("*") if path.is_file()}
     run(sys.executable, "-m", "build", "--outdir", "dist", "source", cwd=folder)
     (sdist,), (wheel,) = folder.glob("dist/*.tar.gz"), folder.glob("dist/*.whl")
 
