@@ -124,7 +124,8 @@ def _is_exposure_map(image: SkyImage, sample: NDArray[np.float32]) -> bool:
 
 def _is_raw_counts(sample: NDArray[np.float32]) -> bool:
     """Whole numbers that peak at every few pixels. Flat, stepped and sloping maps do not."""
-    if not np.array_equal(sample, np.rint(sample)):
+    # Every float32 from 2²³ up is whole.
+    if not np.array_equal(sample, np.rint(sample)) or _typical(sample) >= 2**23:
         return False
     middle = sample[:, 1:-1]
     peaks = int(np.count_nonzero((middle > sample[:, :-2]) & (middle > sample[:, 2:])))

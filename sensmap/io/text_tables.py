@@ -20,8 +20,8 @@ MISSING = frozenset({"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"})
 _SAMPLE_LINES = 200
 _BLANKS = " "
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eEdD][-+−]?\d+)?")
-# A lone # in the first cell is the name of a column.
-_COMMENT = re.compile(r'[ \t"]*#(?!"?[,;])')
+# A lone # in the first cell is the name of a column, and #N/A or #DIV/0! is a spreadsheet's cell.
+_COMMENT = re.compile(r'[ \t"]*#(?!"?[,;]|(N/A|[A-Z/0]+[!?])"?[,;|\s])')
 _NO_CONTENT = re.compile(r"""[\s,;|"]*$|[\s|+:]*[-=]{3}[-=\s|+:]*$|sep=.$|```""")
 # These two search a column's cells, joined by line breaks. 1,234 alone may be a thousand.
 _LEADING_ZERO = re.compile(r"\n0\d+\n")

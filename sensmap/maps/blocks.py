@@ -14,6 +14,8 @@ from sensmap.maps.tiles import TILE, split_tiles, tile_nodes
 # A block's PSF nodes take about 100 bytes for each footprint pixel, tile and image.
 _NODE_BUDGET = 50_000
 _WIDEST_BLOCK = 512
+# Counts per pixel. Smoothing leaves tails below this, where e/b would overflow a float32.
+_FAINTEST = np.float32(1e-30)
 # Threads start on the first rows while the later ones are being planned.
 _ROWS_PLANNED_AT_ONCE = 4 * TILE
 
@@ -164,7 +166,7 @@ def _planes(
     for image, pair in zip(field.images, planes, strict=True):
         usable = image.usable(window)
         inner = pair[:, max(-top, 0) :, max(-left, 0) :][:, : usable.shape[0], : usable.shape[1]]
-        np.copyto(inner[0], image.background[window], where=usable)
+        np.maximum(image.background[window], _FAINTEST, out=inner[0], where=usable)
         np.copyto(inner[1], 1 if image.exposure is None else image.exposure[window], where=usable)
     exposure_unit = float(planes[:, 1].max())
     planes[:, 1] /= np.fmax(planes[:, 0] * exposure_unit, np.finfo(np.float32).tiny)

@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from shutil import rmtree
 from typing import Any
@@ -33,8 +34,11 @@ class Store:
     def save(self, key: str, arrays: Mapping[str, Any]) -> None:
         if not self.folder.is_dir():
             raise SensmapError(f"{self.folder}: is not there; workers must share the output folder")
-        with atomic_write(self.path(key)) as temporary, temporary.open("wb") as file:
-            np.savez(file, format=FORMAT_VERSION, **arrays)
+        # On a full disk, an older numpy would leave its archive open and print a traceback.
+        archive = BytesIO()
+        np.savez(archive, format=FORMAT_VERSION, **arrays)
+        with atomic_write(self.path(key)) as temporary:
+            temporary.write_bytes(archive.getbuffer())
 
     @contextmanager
     def open(self, key: str) -> Iterator[Mapping[str, Any]]:

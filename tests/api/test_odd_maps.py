@@ -13,7 +13,7 @@ CASES = {
     "one column": {"shape": (50, 1)},
     "one usable pixel": {"mask": np.arange(20 * 24).reshape(20, 24) == 175},
     "faint background": {"level": 1e-12},
-    "bright background": {"level": 1e6, "seconds": 1e10},
+    "bright background": {"level": 1e9, "seconds": 1e10},
     "short exposure": {"seconds": 1e-20},
     "long exposure": {"seconds": 1e12},
     "half floats": {"dtype": "f2"},
@@ -59,6 +59,12 @@ def test_limits_match_the_reference(case):
     for curve in (curve for curve in result.setup.curves if curve.kind != "C"):
         expected = pixel.limit(result.setup.detml, curve.percent)
         assert result.rate[curve.name][y, x] == pytest.approx(expected, rel=3e-3, abs=0)
+
+
+def test_the_tails_of_a_smoothed_background_have_limits():
+    result = make(level=np.geomspace(0.04, 1e-44, 24))
+    usable = result.setup.observation.field.images[0].usable()
+    assert all(np.isfinite(limits[usable]).all() for limits in result.counts.values())
 
 
 @pytest.mark.parametrize("psf", ["gaussian:0.12", "king:0.0018,1.5", "king:5,1e6", "king:1e-305,2"])

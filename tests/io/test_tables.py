@@ -129,3 +129,10 @@ def test_a_wide_table_offers_the_names_nearest_to_a_missing_one():
     table = Table({name: [1] for name in [*(f"OTHER_{n}" for n in range(40)), "EP_TOT_FLUX"]})
     with pytest.raises(SensmapError, match="it has EP_TOT_FLUX, "):
         numbers(table, "ep_flux")
+
+
+@pytest.mark.parametrize("cell", ["#N/A", "#DIV/0!", "#NAME?"])
+def test_a_spreadsheets_error_in_the_first_cell_is_no_comment(tmp_path, cell):
+    path = tmp_path / "sources.csv"
+    path.write_text(f"name,flux\n{cell},1.5\n# a comment\nb,2.5\n")
+    assert list(read_table(path)["flux"]) == [1.5, 2.5]

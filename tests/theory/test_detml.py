@@ -19,7 +19,10 @@ def test_published_thresholds():
 @pytest.mark.parametrize("dof", [1, 2, 3, 4, 17, 200])
 def test_agrees_with_scipy_where_that_works(dof):
     delta_c = np.geomspace(1e-3 * dof**2, 1350, 200)
-    np.testing.assert_allclose(detml_from_delta_c(delta_c, dof), -chi2.logsf(delta_c, dof), 1e-8)
+    # An older scipy's logsf loses its digits where the survival function is near 1.
+    below = np.minimum(chi2.cdf(delta_c, dof), 0.5)
+    expected = np.where(below < 0.5, -np.log1p(-below), -chi2.logsf(delta_c, dof))
+    np.testing.assert_allclose(detml_from_delta_c(delta_c, dof), expected, 1e-8)
 
 
 @pytest.mark.parametrize("dof", [3, 4, 17])

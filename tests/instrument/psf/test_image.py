@@ -77,7 +77,7 @@ def test_a_set_blends_smoothly_and_keeps_its_flux():
     ]
     path = np.column_stack([np.arange(-400.0, 401), np.full(801, 30)])
     found = PsfSet("", images, positions).pixel_fractions(SQUARE, path, footprint_offsets(12) * 1.0)
-    peak, inside = found[:, 0, 0], np.abs(path[:, 0]) <= 150
+    peak, inside = found[:, 0, found.shape[2] // 2], np.abs(path[:, 0]) <= 150
     np.testing.assert_allclose(found[inside, 0].sum(axis=1), 1, atol=1e-4)
     np.testing.assert_allclose(found[:, 0].sum(axis=1), 1, atol=0.01)
     exact = [
