@@ -210,8 +210,9 @@ def detection_misfit(rows, values):
     model = model.clip(1e-9, 1 - 1e-6)
     deviance = 2 * rows.fits * (kl_div(measured, model) + kl_div(1 - measured, 1 - model))
     misfit = 0.8 * np.sign(model - measured) * np.sqrt(np.fmax(deviance, 0))
+    misfit[:, 0] *= 2  # The floor is a result in its own right, but rests on few detections.
     # At high thresholds no noise is ever detected, and its law needs something to hold on to.
-    leash = (values[:, 3:] - 0.7) / 0.4
+    leash = (values[:, 3:] - 0.4) / 1.5
     return np.hstack([misfit, leash]) * importance(rows)[:, None]
 
 
