@@ -85,12 +85,12 @@ class Problem:
         """Minus the log of the prior on `n_noise`, its slope, and a curvature that is positive.
 
         A small catalogue cannot tell noise from faint sources, and would give all of them to it.
-        The prior is Student's t about the number that blank sky would give, and as wide as that.
-        Its long tail yields to a catalogue that does show more noise.
+        The prior is Student's t about twice the number that blank sky would give, since the faintest
+        sources count as noise too, and as wide as that. Its long tail yields to a catalogue that does show more noise.
         """
-        centre = self.likelihood.blank_noise
-        if centre is None:
+        if self.likelihood.blank_noise is None:
             return 0.0, 0.0, 0.0
+        centre = 2 * self.likelihood.blank_noise
         spread, excess = _NOISE_DOF * max(centre, 1.0) ** 2, n_noise - centre
         curvature = (_NOISE_DOF + 1) / (spread + excess**2)
         return (_NOISE_DOF + 1) / 2 * np.log1p(excess**2 / spread), curvature * excess, curvature
@@ -257,7 +257,7 @@ def require_ultranest() -> None:
         import ultranest  # noqa: F401
     except ImportError:
         raise SensmapError(
-            "a posterior needs UltraNest: pip install 'sensmap[posterior]'"
+            "a posterior needs UltraNest: pip install ultranest"
         ) from None
 
 

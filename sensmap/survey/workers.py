@@ -116,7 +116,7 @@ def _connect(scheduler: Any) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise SensmapError("--scheduler needs Dask: pip install 'sensmap[cluster]'") from None
+        raise SensmapError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
     if scheduler == "":  # Dask would start a cluster of its own.
         raise SensmapError("--scheduler needs an address, such as tcp://node1:8786")
     try:
