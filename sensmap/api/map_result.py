@@ -18,7 +18,7 @@ from sensmap.io.map_hdus import Columns
 from sensmap.io.provenance import provenance_cards
 from sensmap.io.results import stamped_primary, write_hdulist
 from sensmap.io.setup import BOX, Setup
-from sensmap.maps.coverage import Response, response_matrix
+from sensmap.maps.coverage import ResponseMatrix, response_matrix
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.flags import Flag
 from sensmap.maps.sums import SelectionSums
@@ -105,7 +105,7 @@ class SensitivityMap:
         }
 
     @cached_property
-    def response(self) -> Response | None:
+    def response(self) -> ResponseMatrix | None:
         """Area by true and fitted amplitude, in the last of `units`. None for the box method."""
         if not self.sums:
             return None

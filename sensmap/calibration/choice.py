@@ -48,8 +48,8 @@ class Calibration:
 
 MEASURED = Calibration(
     "measured",
-    "MEAN within 2% (joint fits 3%) of sensmap's reference fitter; emldetect itself may differ "
-    "by up to 20%, which only your own grid removes",
+    "MEAN within 2% of sensmap's reference fitter (4% under 2.5 counts); emldetect itself may "
+    "differ by up to 20%, which only your own grid removes",
     FROM_LAW_AND_LEFTOVER,
     FROM_LAW,
     background_range=(0.003, 10),

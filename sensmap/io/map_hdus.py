@@ -16,7 +16,7 @@ from sensmap.io.images import OBSERVATION_KEYWORDS
 from sensmap.maps.curves import Curve
 
 if TYPE_CHECKING:
-    from sensmap.maps.coverage import Response
+    from sensmap.maps.coverage import ResponseMatrix
 
 #: A coverage table as plain arrays, by column name.
 Columns = dict[str, NDArray[np.float64]]
@@ -97,7 +97,7 @@ def coverage_hdu(columns: Mapping[str, NDArray], quantity: str, unit: str) -> fi
     return _table_hdu(columns, units, f"COVERAGE_{quantity}", quantity)
 
 
-def response_hdu(response: "Response", quantity: str, unit: str) -> fits.BinTableHDU:
+def response_hdu(response: "ResponseMatrix", quantity: str, unit: str) -> fits.BinTableHDU:
     """`RESPONSE`: a row for each true amplitude, with the area in each bin of fitted amplitude."""
     columns = {
         "S_TRUE": response.true,

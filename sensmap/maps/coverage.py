@@ -174,7 +174,7 @@ def _sum_probabilities(kinds: NDArray, weights: NDArray, amplitudes: NDArray, ou
 
 
 @dataclass(frozen=True, eq=False)
-class Response:
+class ResponseMatrix:
     """Area in deg² times P(detected, and fitted within a bin | true amplitude), (true, fitted).
 
     The true amplitudes lie at the centres of the fitted bins, and a row sums to AREA_TRUE.
@@ -185,7 +185,7 @@ class Response:
     area: NDArray[np.float64]
 
 
-def response_matrix(sums: SelectionSums) -> Response:
+def response_matrix(sums: SelectionSums) -> ResponseMatrix:
     """The measurement model, summed over the sky."""
     sums = SelectionSums.of_pixels(sums.parameters, sums.area, coarsen=3)
     faintest, brightest = amplitude_range(sums)
@@ -196,7 +196,7 @@ def response_matrix(sums: SelectionSums) -> Response:
     area = np.zeros((len(true), len(centres)))
     work = np.empty((2, len(centres), WIDTH), np.float32)
     _sum_response(*sums.vectors(), true, edges, work, area)
-    return Response(true, edges, area * sums.area.sum())
+    return ResponseMatrix(true, edges, area * sums.area.sum())
 
 
 @kernel

@@ -256,9 +256,7 @@ def require_ultranest() -> None:
     try:
         import ultranest  # noqa: F401
     except ImportError:
-        raise SensmapError(
-            "a posterior needs UltraNest: pip install ultranest"
-        ) from None
+        raise SensmapError("a posterior needs UltraNest: pip install ultranest") from None
 
 
 def sample_posterior(fit: Fit, *, live_points: int, seed: int, progress: bool = False) -> Fit:

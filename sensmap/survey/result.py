@@ -15,7 +15,7 @@ from sensmap.io import map_hdus
 from sensmap.io.atomic import PathLike
 from sensmap.io.map_hdus import Columns
 from sensmap.io.results import stamped_primary, table_hdu
-from sensmap.maps.coverage import Response
+from sensmap.maps.coverage import ResponseMatrix
 from sensmap.maps.curves import Curve
 from sensmap.plotting.style import draw_and_save
 from sensmap.survey.patches import ANY, DEEPEST, JOINT
@@ -60,7 +60,7 @@ class SurveyCoverage:
     overlap_area_deg2: float
     columns: dict[str, Columns]
     units: dict[str, str]
-    response: Response
+    response: ResponseMatrix
     pointings: Table
     cards: dict[str, Any]
     overview: Sequence[fits.ImageHDU]

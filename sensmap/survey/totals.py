@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.maps.coverage import Response, log_grid, response_matrix, smooth_areas
+from sensmap.maps.coverage import ResponseMatrix, log_grid, response_matrix, smooth_areas
 from sensmap.maps.curves import Curve
 from sensmap.maps.sums import SelectionSums
 from sensmap.survey.depths import COUNTS_PER_AMPLITUDE, SELECTION, Values, curve_rows
@@ -93,7 +93,7 @@ class Totals:
         true = columns["AREA_TRUE"] + np.interp(rows, _GAIN_AMPLITUDES, self._gain)
         return columns | {"AREA_TRUE": np.fmin(np.maximum.accumulate(true), sums.area.sum())}
 
-    def response(self) -> Response:
+    def response(self) -> ResponseMatrix:
         """Each row sums to AREA_TRUE: the sources gained are measured like the row's others."""
         response = response_matrix(self.sums())
         rows = response.area.sum(axis=1)
