@@ -85,8 +85,9 @@ class Problem:
         """Minus the log of the prior on `n_noise`, its slope, and a curvature that is positive.
 
         A small catalogue cannot tell noise from faint sources, and would give all of them to it.
-        The prior is Student's t about twice the number that blank sky would give, since the faintest
-        sources count as noise too, and as wide as that. Its long tail yields to a catalogue that does show more noise.
+        The prior is Student's t about twice the number that blank sky would give, since the
+        faintest sources count as noise too, and as wide as that. Its long tail yields to a
+        catalogue that does show more noise.
         """
         if self.likelihood.blank_noise is None:
             return 0.0, 0.0, 0.0
