@@ -25,8 +25,8 @@ class Calibration:
     ----------
     name, stated_error
         For summaries and headers.
-    background_range, detml_range, sharpness_range, max_images
-        Pixels beyond these are flagged. Sharpness is Σ|∇p|² / Σp², in pixel⁻².
+    background_range, detml_range, sharpness_range, max_aliasing, max_images
+        Pixels beyond these are flagged. `features.ImageResponse` defines sharpness and aliasing.
     """
 
     name: str
@@ -37,6 +37,7 @@ class Calibration:
     background_range: tuple[float, float] = _ANY
     detml_range: tuple[float, float] = _ANY
     sharpness_range: tuple[float, float] = _ANY
+    max_aliasing: float = math.inf
     max_images: float = math.inf
 
     def grid_for(self, psf: Psf) -> ResidualGrid | None:
@@ -55,6 +56,7 @@ MEASURED = Calibration(
     background_range=(0.003, 10),
     detml_range=(5, 20),
     sharpness_range=(0.02, 2.0),
+    max_aliasing=0.3,
     max_images=15,
 )
 NONE = Calibration(

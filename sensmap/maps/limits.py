@@ -198,7 +198,12 @@ def _question(
     delta_c = thresholds(detml, len(field.images))
     _check_grid(field, calibration, delta_c[1])
     ranges = np.array(
-        [calibration.background_range, calibration.sharpness_range, (0, calibration.max_images)]
+        [
+            calibration.background_range,
+            calibration.sharpness_range,
+            (0, calibration.max_images),
+            (-1, calibration.max_aliasing),
+        ]
     ) * (0.999, 1.001)
     if not calibration.detml_range[0] <= detml <= calibration.detml_range[1]:
         ranges[2] = 0

@@ -41,7 +41,7 @@ class Question(NamedTuple):
     completeness_probits: NDArray[np.float32]
     rules: tuple[int, int]
     laws: Laws
-    #: The calibrated ranges of background, sharpness and number of images, as (low, high).
+    #: The calibrated ranges of background, sharpness, images and aliasing, as (low, high).
     ranges: NDArray[np.float32]
 
 
@@ -140,7 +140,9 @@ def _solve_segment(
 
 @shared
 def _describe(footprints: NDArray, question: Question) -> Pixel:
-    images = counts_per_rate = core = background = sharpness = on_chip = nearest = splat(0)
+    images = counts_per_rate = core = background = sharpness = aliasing = on_chip = nearest = splat(
+        0
+    )
     for image in range(len(footprints)):
         footprint = load_record(footprints, image, Footprint)
         covers, counts = np.where(footprint.share > 0, 1, 0), footprint.share * footprint.exposure
@@ -149,6 +151,7 @@ def _describe(footprints: NDArray, question: Question) -> Pixel:
         core += footprint.share * footprint.core_exposure
         background += covers * footprint.background
         sharpness += counts * footprint.sharpness
+        aliasing += counts * footprint.aliasing
         on_chip += counts * footprint.on_chip
         nearest += covers * footprint.nearest_node
 
@@ -156,7 +159,8 @@ def _describe(footprints: NDArray, question: Question) -> Pixel:
     for count in range(1, len(question.thresholds)):
         threshold = np.where(images > count - 0.5, question.thresholds[count], threshold)
     outside = splat(0)
-    for index, value in enumerate((background / images, sharpness / counts_per_rate, images)):
+    values = (background / images, sharpness / counts_per_rate, images, aliasing / counts_per_rate)
+    for index, value in enumerate(values):
         beyond = (value < question.ranges[index, 0]) | (value > question.ranges[index, 1])
         outside = np.where(beyond, _OUTSIDE_CALIBRATION, outside)
     on_chip = on_chip / counts_per_rate

@@ -188,6 +188,9 @@ def test_flags():
     assert flags(flat_field())[0, 0] == Flag.LOW_ON_CHIP
     for outside in (flags(flat_field(20)), flags(flat_field(1e-3)), flags(flat_field(), 30)):
         assert outside[15, 15] == Flag.OUTSIDE_CALIBRATION
+    for core_pixels, outside in [(0.4, True), (1, False), (4, False), (12, True)]:
+        flag = flags(flat_field(psf=KingPsf(4 * core_pixels, 1.7)))[15, 15]
+        assert (flag == Flag.OUTSIDE_CALIBRATION) == outside
 
 
 @pytest.mark.parametrize("detml", [0, -1, np.nan, 1e7])
