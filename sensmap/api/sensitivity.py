@@ -3,11 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from sensmap.api.map_result import SensitivityMap
 from sensmap.compiled.threads import run_in_threads
-from sensmap.errors import SensmapError
 from sensmap.io.images import ImageSource
 from sensmap.io.progress import progress_bar
 from sensmap.io.setup import BOX, DEFAULT_DETML, PSF_FIT, Setup, load_setup
@@ -122,7 +119,7 @@ def solve_setup(
     setup: Setup, *, threads: int | None = None, progress: bool = False
 ) -> SensitivityMap:
     """`sensitivity_map`, for inputs that `load_setup` or `reload_setup` has already read."""
-    _check_something_is_reported(setup)
+    setup.check_something_is_reported()
     if setup.method == BOX:
         return _solve_box(setup)
     field = setup.observation.field
@@ -172,10 +169,3 @@ def _solve_box(setup: Setup) -> SensitivityMap:
     }
     area = float(columns["COUNTS"]["AREA_MEAN"][-1])
     return SensitivityMap(setup, counts, rate, limits.n_images, area, columns)
-
-
-def _check_something_is_reported(setup: Setup) -> None:
-    if setup.reported is None:
-        return
-    if not any(np.any(image.usable() & setup.reported) for image in setup.observation.field.images):
-        raise SensmapError("the include and exclude regions leave no usable pixel")

@@ -50,13 +50,12 @@ def validate(
         For `MEAN` these are the limit over the simulated crossing; `NOISE` has no source.
     """
     setup = load_setup(background, **options)
+    setup.check_something_is_reported()
     field, curves = setup.observation.field, setup.curves
     curves = _DEFAULT_CURVES if curves == (MEAN,) else curves
     settings: dict[str, Any] = {"detml": setup.detml, "calibration": setup.calibration}
     settings |= {"seed": seed, "threads": threads}
     anywhere, beside_gaps = sample_pixels(field, _PIXELS, reported=setup.reported, **settings)
-    if len(anywhere) == 0:
-        raise SensmapError("the include and exclude regions leave no usable pixel")
     pixels = np.vstack([anywhere, beside_gaps])
     if fits is None:
         effort = np.mean([Scene.at(field, *pixel).effort for pixel in anywhere[:4]])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sensmap.calibration.features import FIRST_JOINT_FEATURE, Features
 from sensmap.compiled.jit import shared
-from sensmap.compiled.lanes import Lanes, load, splat, store
+from sensmap.compiled.lanes import Lanes, clip, load, splat, store
 
 LAWS = (
     "residual",
@@ -67,7 +67,7 @@ def hold_features(laws: Laws, features: NDArray) -> None:
     """Hold the features at the ends of the measured range, where a polynomial would run away."""
     for index in range(len(features)):
         low, high = laws.feature_ranges[index, 0], laws.feature_ranges[index, 1]
-        store(features, index, np.fmin(np.fmax(load(features, index), low), high))
+        store(features, index, clip(load(features, index), low, high))
 
 
 @shared
@@ -78,4 +78,4 @@ def evaluate_law(laws: Laws, law: int, features: NDArray) -> Lanes:
         for factor in range(MAX_DEGREE):
             product = product * load(features, laws.factors[term, factor])
         value = value + product
-    return np.fmin(np.fmax(value, laws.value_ranges[law, 0]), laws.value_ranges[law, 1])
+    return clip(value, laws.value_ranges[law, 0], laws.value_ranges[law, 1])

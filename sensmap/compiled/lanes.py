@@ -15,6 +15,8 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from sensmap.compiled.jit import inlined
+
 WIDTH = 16
 
 #: For annotations: a vector inside a kernel, and a numpy array or a float outside one.
@@ -117,6 +119,12 @@ def _smaller(builder: Any, a: Any, b: Any) -> Any:
 # As in numpy, these return the second argument where the first is NaN.
 _define(np.fmax, 2, _lanes, _larger)
 _define(np.fmin, 2, _lanes, _smaller)
+
+
+@inlined
+def clip(value: Lanes, low: float, high: float) -> Lanes:
+    """Hold a value within bounds. NaN becomes `low`."""
+    return np.fmin(np.fmax(value, low), high)
 
 
 def _floats(value: float) -> Any:

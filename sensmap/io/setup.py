@@ -48,6 +48,12 @@ class Setup:
     options: dict[str, Any]
     files: dict[Path, tuple[int, int] | None]
 
+    def check_something_is_reported(self) -> None:
+        if self.reported is not None and not np.any(
+            self.observation.field.covered() & self.reported
+        ):
+            raise SensmapError("the include and exclude regions leave no usable pixel")
+
 
 def load_setup(
     background: Any,
@@ -62,9 +68,9 @@ def load_setup(
     **observation_options: Any,
 ) -> Setup:
     """Check the options of `sensitivity_map`, and read the files that they name."""
-    (detml,) = _numbers([detml], "detml")
-    percentiles = _numbers(percentiles, "percentile")
-    completeness = _numbers(completeness, "completeness")
+    (detml,) = option_numbers([detml], "detml")
+    percentiles = option_numbers(percentiles, "percentile")
+    completeness = option_numbers(completeness, "completeness")
     curves = requested_curves(percentiles, completeness)
     _check_method(method, curves, calibration)
     given = {"detml": detml, "percentiles": percentiles, "completeness": completeness}
@@ -92,7 +98,7 @@ def load_setup(
     )
 
 
-def _numbers(values: Any, option: str) -> list[float]:
+def option_numbers(values: Any, option: str) -> list[float]:
     if values is None:
         return []
     try:

@@ -58,9 +58,7 @@ def plan_blocks(field: Field, only: NDArray[np.bool_] | None = None) -> Iterator
     width = int(np.clip(_NODE_BUDGET // per_tile * TILE, 2 * TILE, _WIDEST_BLOCK))
     for first_row in range(0, field.shape[0], _ROWS_PLANNED_AT_ONCE):
         rows = (slice(first_row, first_row + _ROWS_PLANNED_AT_ONCE), slice(None))
-        wanted = field.images[0].usable(rows)
-        for image in field.images[1:]:
-            wanted |= image.usable(rows)
+        wanted = field.covered(rows)
         if only is not None:
             wanted &= only[rows]
         yield from _plan_rows(field, wanted, first_row, width)

@@ -76,6 +76,13 @@ class Field:
     def has_exposure(self) -> bool:
         return self.images[0].exposure is not None
 
+    def covered(self, window: Window = EVERYWHERE) -> NDArray[np.bool_]:
+        """Pixels that are usable in some image."""
+        covered = self.images[0].usable(window)
+        for image in self.images[1:]:
+            covered |= image.usable(window)
+        return covered
+
     @property
     def psf_label(self) -> str:
         return " + ".join(image.psf.label for image in self.images)

@@ -21,7 +21,7 @@ from sensmap.calibration.features import (
 )
 from sensmap.calibration.laws import DISPERSION, RESIDUAL, Laws, evaluate_law, hold_features
 from sensmap.compiled.jit import inlined, shared
-from sensmap.compiled.lanes import WIDTH, Lanes, load_record, splat, store, zero_record
+from sensmap.compiled.lanes import WIDTH, Lanes, clip, load_record, splat, store, zero_record
 from sensmap.maps.blocks import Block
 from sensmap.maps.footprint import Footprint, Segment, sum_footprint
 from sensmap.theory.corrections import dispersion_correction, mean_correction
@@ -81,11 +81,6 @@ def new_response(segment: Segment) -> Response:
     )
 
 
-@inlined
-def _clip(value: Lanes, low: float, high: float) -> Lanes:
-    return np.fmin(np.fmax(value, low), high)
-
-
 @shared
 def set_anchor(block: Block, segment: Segment, response: Response, log_rate: Lanes) -> None:
     """Sum every image's footprint for a source of this total rate."""
@@ -127,8 +122,8 @@ def set_anchor(block: Block, segment: Segment, response: Response, log_rate: Lan
 def _expand(sums: FisherSums, variance: Lanes, footprint: Footprint, rate: Lanes) -> Expansion:
     # In ln S: μ₃ₚ′ = 2g, g′ = g + I, I′ = 2I − Σs³/μ², and (σ²/4)′ = ΣsL² − (g/I)² Σs³/μ².
     per_mean = 2 / np.fmax(sums.mean, TINY)
-    slope = _clip(sums.score * per_mean, 1, 2)
-    bend = _clip((sums.score + sums.information) * per_mean - slope * slope, -0.3, 0)
+    slope = clip(sums.score * per_mean, 1, 2)
+    bend = clip((sums.score + sums.information) * per_mean - slope * slope, -0.3, 0)
     third = (sums.score + 3 * sums.information - sums.skew) * per_mean
     ratio = sums.score / np.fmax(sums.information, TINY)
     variance_change = 4 * (sums.source_spread - ratio * ratio * sums.skew)
@@ -138,9 +133,9 @@ def _expand(sums: FisherSums, variance: Lanes, footprint: Footprint, rate: Lanes
         sums.mean,
         slope,
         bend,
-        _clip(third - slope * (3 * bend + slope * slope), -0.1, 0.1),
+        clip(third - slope * (3 * bend + slope * slope), -0.1, 0.1),
         variance,
-        _clip(variance_change / np.fmax(variance, TINY), 0, 4),
+        clip(variance_change / np.fmax(variance, TINY), 0, 4),
         np.log(np.fmax(footprint.core_exposure / whole_exposure, 0.01)),
     )
 
@@ -187,7 +182,7 @@ def moments_at(response: Response, laws: Laws, rules: tuple[int, int], shift: La
 
     position = load_record(response.position, 0, Position)
     residual, sigma = zero, np.sqrt(fit.variance * position.kept)
-    background = _clip(background, *_FORMULA_BACKGROUNDS)
+    background = clip(background, *_FORMULA_BACKGROUNDS)
     if uses_laws:
         features, variance = single_image_features(fit, position)
         if is_joint:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sensmap.compiled.jit import inlined, shared
-from sensmap.compiled.lanes import Lanes
+from sensmap.compiled.lanes import Lanes, clip
 from sensmap.theory.normal import normal_cdf
 
 # How abruptly, in inverse probits, the detection of a faint source gives way to that of noise.
@@ -34,13 +34,13 @@ class Selection(NamedTuple):
 
 @inlined
 def _logistic(x: Lanes) -> Lanes:
-    return 1 / (1 + np.exp(-np.fmin(np.fmax(x, -8), 8)))
+    return 1 / (1 + np.exp(-clip(x, -8, 8)))
 
 
 @shared
 def pass_shape(below: Lanes, above: Lanes, step: Lanes) -> tuple[Lanes, Lanes]:
     """`pass_slope` and `pass_bend`, from the probits at e^∓`step` times the limit."""
-    slope = np.fmin(np.fmax((above - below) / (2 * step), 0.3), 1e4)
+    slope = clip((above - below) / (2 * step), 0.3, 1e4)
     return slope, (above + below) / (2 * step * step * slope)
 
 

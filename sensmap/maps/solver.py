@@ -9,7 +9,7 @@ from sensmap.calibration.choice import FROM_GRID, FROM_LAW, FROM_LAW_AND_LEFTOVE
 from sensmap.calibration.features import EXCESS
 from sensmap.calibration.laws import FIRST_TRUE_FLUX_LAW, Laws, evaluate_law, hold_features
 from sensmap.compiled.jit import inlined, kernel, shared
-from sensmap.compiled.lanes import WIDTH, Lanes, any_lane, load, load_record, splat, store
+from sensmap.compiled.lanes import WIDTH, Lanes, any_lane, clip, load, load_record, splat, store
 from sensmap.maps.blocks import Block
 from sensmap.maps.flags import LOW_ON_CHIP_FRACTION, Flag
 from sensmap.maps.footprint import Footprint, Segment, enter_segment
@@ -221,7 +221,7 @@ def _find_root(
 def _pass_shape(
     response: Response, question: Question, pixel: Pixel, at_limit: Moments, shift: Lanes
 ) -> tuple[Lanes, Lanes]:
-    step = np.fmin(np.fmax(at_limit.sigma / (at_limit.theory * at_limit.slope), 0.01), 0.4)
+    step = clip(at_limit.sigma / (at_limit.theory * at_limit.slope), 0.01, 0.4)
     below = moments_at(response, question.laws, question.rules, shift - step)
     above = moments_at(response, question.laws, question.rules, shift + step)
     return pass_shape(

@@ -95,7 +95,7 @@ def sample_pixels(
     threads: int | None = None,
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """`count` pixels drawn from the whole field, and up to half as many from beside its gaps."""
-    covered = np.logical_or.reduce([image.usable() for image in field.images])
+    covered = field.covered()
     flat = np.flatnonzero(covered if reported is None else covered & reported)
     drawn = np.random.default_rng(seed).choice(flat, min(len(flat), count + _CANDIDATES), False)
     pixels = np.column_stack(np.unravel_index(drawn, field.shape)[::-1])

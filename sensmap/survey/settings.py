@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from sensmap.calibration.choice import Calibration
 from sensmap.errors import SensmapError
 from sensmap.io.grids import load_calibration
 from sensmap.io.locations import options_to_json
 from sensmap.io.requests import check_ecut
 from sensmap.io.results import escape, header_text
-from sensmap.io.setup import PSF_FIT
+from sensmap.io.setup import PSF_FIT, option_numbers
 from sensmap.maps.curves import Curve, requested_curves
 from sensmap.maps.limits import thresholds
 from sensmap.survey.agreement import energies, energy_words
@@ -57,8 +55,10 @@ class Settings:
 def check_settings(overlap: str, options: dict[str, Any], include: Any, exclude: Any) -> Settings:
     if str(overlap).lower() not in OVERLAPS:
         raise SensmapError(f"overlap must be one of {', '.join(OVERLAPS)}; got {overlap!r}")
-    percentiles, completeness = (_numbers(options, key) for key in ("percentiles", "completeness"))
-    detml = _numbers(options, "detml")
+    percentiles, completeness = (
+        option_numbers(options[key], key) for key in ("percentiles", "completeness")
+    )
+    detml = option_numbers(options["detml"], "detml")
     if len(detml) != 1:
         raise SensmapError(f"detml takes one number; got {options['detml']!r}")
     thresholds(detml[0], 1)
@@ -71,14 +71,6 @@ def check_settings(overlap: str, options: dict[str, Any], include: Any, exclude:
         regions=pack_regions(include, exclude),
         region_files={"include": _names(include), "exclude": _names(exclude)},
     )
-
-
-def _numbers(options: dict[str, Any], key: str) -> list[float]:
-    given = () if options[key] is None else options[key]
-    try:
-        return [float(item) for item in ([given] if np.isscalar(given) else given)]  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        raise SensmapError(f"{key} takes numbers; got {given!r}") from None
 
 
 def _names(regions: Any) -> list[str]:
