@@ -34,16 +34,11 @@ from sensmap.simulation.fitter import Scene
 
 SINGLE_FACTORS = range(1, FIRST_JOINT_FEATURE)
 JOINT_SEEDS = [(index,) for index in range(FIRST_JOINT_FEATURE, len(NAMES))]
-EMPTY = {
-    "features": {name: [-1e9, 1e9] for name in NAMES},
-    "laws": {name: {"range": [-1e9, 1e9], "terms": {}} for name in shipped.LAWS},
-}
 LAWS_ALONE = Calibration("laws", "", FROM_LAW, FROM_LAW)
 
 
 def load_rows(folder):
     """One row for each scene and rung: what was measured, beside the uncorrected response."""
-    laws = shipped.parse_laws(EMPTY, joint=True)
 
     def rows_of(job):
         with np.load(folder / "{}-{}.npz".format(*job)) as file:
@@ -51,16 +46,16 @@ def load_rows(folder):
             fits = file["fits"]
         field = training_field(*job)
         ladder = response_at(
-            field, [CENTRE] * 2, rates[1:], LAWS_ALONE, threads=1, laws=laws, with_features=True
+            field, [CENTRE] * 2, rates[1:], LAWS_ALONE, threads=1, with_features=True
         )
         scene = Scene.at(field, CENTRE, CENTRE)
         images, on_chip = len(scene.gain), 1 - ladder.features[0, :, NAMES.index("off_chip")]
         return {
-            "features": ladder.features[0],
+            "features": ladder.features[0, :, :-1],
             "photons": rates[1:] * scene.counts_per_rate * on_chip,
             "theory": ladder.theory[0],
             "slope": ladder.slope[0],
-            "sigma": ladder.sigma[0],
+            "sigma": ladder.features[0, :, -1],
             "trends": trends,
             "detections": detections - np.log(rates[1:, None, None]) * [0, 1, 0],
             "relative": rates / rates[1:, None],
@@ -245,8 +240,8 @@ def main():
     low[FIRST_JOINT_FEATURE:] = np.fmin(low[FIRST_JOINT_FEATURE:], 0)
     rows.features = rows.features.clip(low, high)
 
-    residual = Fit(shipped.LAWS[:1], residual_misfit, [0.0])
-    dispersion = Fit(shipped.LAWS[1:2], dispersion_misfit, [0.0])
+    residual = Fit(shipped.MOMENT_LAWS[:1], residual_misfit, [0.0])
+    dispersion = Fit(shipped.MOMENT_LAWS[1:], dispersion_misfit, [0.0])
     laws = residual.run(rows, 80, 60, 3) | dispersion.run(rows, 60, 40, 3)
     sigma = rows.sigma * np.exp(dispersion.values(rows)[:, 0])
     rows.features[:, EXCESS] = rows.trends[:, 0] / rows.theory - 1
@@ -256,9 +251,11 @@ def main():
     rows = subset(
         rows, (rows.trends[:, 0] > rows.lowest) & (rows.trends[:, 0] < 1.6 * rows.highest)
     )
-    laws |= Fit(shipped.LAWS[2:6], detection_misfit, [-0.5, 0, 0, 0.7]).run(rows, 110, 90, 3)
+    laws |= Fit(shipped.TRUE_FLUX_LAWS[:4], detection_misfit, [-0.5, 0, 0, 0.7]).run(
+        rows, 110, 90, 3
+    )
     rows = subset(rows, slice(None, None, 3))
-    laws |= Fit(shipped.LAWS[6:], measurement_misfit, [0, 0, 0.3, 0]).run(rows, 40, 50)
+    laws |= Fit(shipped.TRUE_FLUX_LAWS[4:], measurement_misfit, [0, 0, 0.3, 0]).run(rows, 40, 50)
 
     ranges = dict(zip(NAMES, np.column_stack([low, high]).round(5).tolist(), strict=True))
     text = json.dumps(

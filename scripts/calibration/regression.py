@@ -3,8 +3,8 @@
 import numpy as np
 
 from sensmap.calibration.features import Features
-from sensmap.calibration.laws import MAX_DEGREE
 
+MAX_DEGREE = 4
 NAMES = Features._fields
 OUTLIER = 4
 

@@ -46,6 +46,8 @@ def inlined(function: Function) -> Function:
 
 @cache
 def _source_digest() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    package = Path(__file__).parents[1]
+    sources = (path.read_bytes() for path in sorted(package.rglob("*.py")))
     compiled = b"".join(source for source in sources if b"sensmap.compiled" in source)
-    return hashlib.sha256(compiled).hexdigest()[:8]
+    laws = (package / "calibration" / "laws.json").read_bytes()
+    return hashlib.sha256(compiled + laws).hexdigest()[:8]

@@ -5,6 +5,7 @@ formula serves both numpy and a kernel. LLVM maps the type onto whatever vector 
 processor has. Loads and stores check no bounds: callers pad their arrays.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -14,6 +15,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
 
 from sensmap.compiled.jit import inlined
 
@@ -34,19 +36,26 @@ class _VectorType(types.Type):
     pass
 
 
-_lanes = _VectorType("Lanes")
+LANES = _VectorType("Lanes")
 _mask = _VectorType("LaneMask")
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS if numba_type == _lanes else _BITS)
+        super().__init__(manager, numba_type, _FLOATS if numba_type == LANES else _BITS)
 
 
 def padded(length: int) -> int:
     """The smallest multiple of the vector width that holds `length` items."""
     return -(-length // WIDTH) * WIDTH
+
+
+def aligned(*shape: int) -> NDArray[np.float32]:
+    """An empty array that starts on a cache line. A vector that straddles two is slow to load."""
+    room = np.empty(math.prod(shape) + WIDTH, np.float32)
+    start = -room.ctypes.data // room.itemsize % WIDTH
+    return room[start : start - WIDTH].reshape(shape)
 
 
 def _as_vector(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
@@ -96,29 +105,29 @@ for _operators, _instruction in [
 ]:
     for _operator in _operators:
         _define(
-            _operator, 2, _lanes, lambda ll, a, b, i=_instruction: getattr(ll, i)(a, b, "", _FUSE)
+            _operator, 2, LANES, lambda ll, a, b, i=_instruction: getattr(ll, i)(a, b, "", _FUSE)
         )
 _define(operator.lt, 2, _mask, lambda ll, a, b: ll.fcmp_ordered("<", a, b))
 _define(operator.gt, 2, _mask, lambda ll, a, b: ll.fcmp_ordered(">", a, b))
 _define(operator.and_, 2, _mask, lambda ll, a, b: ll.and_(a, b))
 _define(operator.or_, 2, _mask, lambda ll, a, b: ll.or_(a, b))
-_define(operator.neg, 1, _lanes, lambda ll, a: ll.fneg(a))
-_define(abs, 1, _lanes, lambda ll, a: _call(ll, f"llvm.fabs.v{WIDTH}f32", _FLOATS, a))
-_define(np.sqrt, 1, _lanes, lambda ll, a: _call(ll, f"llvm.sqrt.v{WIDTH}f32", _FLOATS, a))
-_define(np.where, 3, _lanes, lambda ll, condition, a, b: ll.select(condition, a, b))
+_define(operator.neg, 1, LANES, lambda ll, a: ll.fneg(a))
+_define(abs, 1, LANES, lambda ll, a: _call(ll, f"llvm.fabs.v{WIDTH}f32", _FLOATS, a))
+_define(np.sqrt, 1, LANES, lambda ll, a: _call(ll, f"llvm.sqrt.v{WIDTH}f32", _FLOATS, a))
+_define(np.where, 3, LANES, lambda ll, condition, a, b: ll.select(condition, a, b))
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
+def larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _smaller(builder: Any, a: Any, b: Any) -> Any:
+def smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
 # As in numpy, these return the second argument where the first is NaN.
-_define(np.fmax, 2, _lanes, _larger)
-_define(np.fmin, 2, _lanes, _smaller)
+_define(np.fmax, 2, LANES, larger)
+_define(np.fmin, 2, LANES, smaller)
 
 
 @inlined
@@ -127,7 +136,7 @@ def clip(value: Lanes, low: float, high: float) -> Lanes:
     return np.fmin(np.fmax(value, low), high)
 
 
-def _floats(value: float) -> Any:
+def constant(value: float) -> Any:
     return _FLOATS([value] * WIDTH)
 
 
@@ -135,7 +144,7 @@ def _integers(value: int) -> Any:
     return _INTEGERS([value] * WIDTH)
 
 
-def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.fadd(builder.fmul(a, b, "", _FUSE), c, "", _FUSE)
 
 
@@ -143,9 +152,9 @@ def _polynomial(builder: Any, x: Any, function: Callable, domain: list[float], d
     """Horner's form of the Chebyshev interpolant of `function`."""
     series = np.polynomial.Chebyshev.interpolate(function, degree, domain)
     highest, *others = series.convert(kind=np.polynomial.Polynomial).coef[::-1]
-    value = _floats(highest)
+    value = constant(highest)
     for coefficient in others:
-        value = _multiply_add(builder, value, x, _floats(coefficient))
+        value = multiply_add(builder, value, x, constant(coefficient))
     return value
 
 
@@ -156,24 +165,26 @@ _BITS_OF_ROOT_HALF = 0x3F3504F3
 
 def _logarithm(builder: Any, x: Any, offset: int) -> Any:
     """ln(offset + x) = k ln 2 + ln(1 + f), with 1 + f between √½ and √2. Good to 2e-7."""
-    whole = builder.fadd(x, _floats(offset)) if offset else x
+    whole = builder.fadd(x, constant(offset)) if offset else x
     shifted = builder.sub(builder.bitcast(whole, _INTEGERS), _integers(_BITS_OF_ROOT_HALF))
     k = builder.ashr(shifted, _integers(_MANTISSA_BITS))
     exponent_bits = builder.shl(k, _integers(_MANTISSA_BITS))
     scale = builder.bitcast(builder.sub(_integers(_BITS_OF_ONE), exponent_bits), _FLOATS)
     # Forming f from x itself keeps every digit of a small x.
-    f = _multiply_add(builder, x, scale, builder.fsub(scale, _floats(1)) if offset else _floats(-1))
+    f = multiply_add(
+        builder, x, scale, builder.fsub(scale, constant(1)) if offset else constant(-1)
+    )
     tail = _polynomial(
         builder, f, lambda f: (np.log1p(f) - f) / f**2, [0.5**0.5 - 1, 2**0.5 - 1], 7
     )
-    near_one = _multiply_add(builder, builder.fmul(f, f), tail, f)
-    return _multiply_add(builder, builder.sitofp(k, _FLOATS), _floats(np.log(2)), near_one)
+    near_one = multiply_add(builder, builder.fmul(f, f), tail, f)
+    return multiply_add(builder, builder.sitofp(k, _FLOATS), constant(np.log(2)), near_one)
 
 
 def _exponential(builder: Any, x: Any) -> Any:
     """eˣ = 2ᵏ 2ᶠ, with |f| ≤ ½. It saturates at the ends of the float32 range."""
-    octaves = builder.fmul(x, _floats(1 / np.log(2)))
-    octaves = _smaller(builder, _larger(builder, octaves, _floats(-125)), _floats(126))
+    octaves = builder.fmul(x, constant(1 / np.log(2)))
+    octaves = smaller(builder, larger(builder, octaves, constant(-125)), constant(126))
     k = _call(builder, f"llvm.rint.v{WIDTH}f32", _FLOATS, octaves)
     near_one = _polynomial(builder, builder.fsub(octaves, k), np.exp2, [-0.5, 0.5], 6)
     exponent_bits = builder.shl(builder.fptosi(k, _INTEGERS), _integers(_MANTISSA_BITS))
@@ -182,21 +193,28 @@ def _exponential(builder: Any, x: Any) -> Any:
     )
 
 
-_define(np.log, 1, _lanes, lambda ll, x: _logarithm(ll, x, 0))
-_define(np.log1p, 1, _lanes, lambda ll, x: _logarithm(ll, x, 1))
-_define(np.exp, 1, _lanes, _exponential)
+_define(np.log, 1, LANES, lambda ll, x: _logarithm(ll, x, 0))
+_define(np.log1p, 1, LANES, lambda ll, x: _logarithm(ll, x, 1))
+_define(np.exp, 1, LANES, _exponential)
 
 
 @intrinsic
 def splat(typing: Any, number: Any) -> Any:
     """The same number in every lane."""
-    return _lanes(number), lambda context, ll, _, args: _as_vector(context, ll, args[0], number)
+    return LANES(number), lambda context, ll, _, args: _as_vector(context, ll, args[0], number)
 
 
 @intrinsic
 def lane_numbers(typing: Any) -> Any:
     """0, 1, … 15."""
-    return _lanes(), lambda *_: _FLOATS([float(lane) for lane in range(WIDTH)])
+    return LANES(), lambda *_: _FLOATS([float(lane) for lane in range(WIDTH)])
+
+
+@intrinsic
+def reverse(typing: Any, lanes: Any) -> Any:
+    """The lanes in the opposite order."""
+    order = _INTEGERS(list(range(WIDTH))[::-1])
+    return LANES(lanes), lambda _, ll, __, args: ll.shuffle_vector(args[0], args[0], order)
 
 
 @intrinsic
@@ -236,7 +254,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, step: int = 
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     """The sixteen numbers that start at `array[index]`."""
-    return _lanes(array, index), lambda *site: site[1].load(_address(*site), align=4)
+    return LANES(array, index), lambda *site: site[1].load(_address(*site), align=4)
 
 
 @intrinsic
@@ -244,7 +262,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Write a vector, or a tuple of them one after another, at `array[index]`."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vectors = [args[2]] if value == _lanes else cgutils.unpack_tuple(builder, args[2])
+        vectors = [args[2]] if value == LANES else cgutils.unpack_tuple(builder, args[2])
         for step, vector in enumerate(vectors):
             builder.store(vector, _address(context, builder, signature, args, step), align=4)
 
@@ -253,7 +271,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 def _record_type(record_class: Any) -> Any:
     python_class = record_class.instance_class
-    return types.NamedUniTuple(_lanes, len(python_class._fields), python_class)
+    return types.NamedUniTuple(LANES, len(python_class._fields), python_class)
 
 
 @intrinsic

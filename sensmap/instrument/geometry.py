@@ -1,6 +1,7 @@
 """Where a camera looks, in the pixel frame of an image."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +32,7 @@ class Geometry:
         """Square pixels with north up, east left, and the detector's axes along the image's."""
         return cls(axis, np.diag([-pixel_arcsec, pixel_arcsec]), np.eye(2) * pixel_arcsec)
 
-    @property
+    @cached_property
     def pixel_arcsec(self) -> float:
         """The side of a square with the area of one pixel."""
         return float(np.sqrt(abs(np.linalg.det(self.to_sky))))

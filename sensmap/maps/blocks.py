@@ -1,5 +1,6 @@
 """Cutting a field into blocks, each a task for one thread, laid out as the kernels read them."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,17 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.calibration.choice import Calibration
-from sensmap.compiled.lanes import WIDTH, padded
+from sensmap.compiled.lanes import WIDTH, aligned, padded
 from sensmap.maps.field import Field, Image, Window, footprint_offsets
-from sensmap.maps.tiles import TILE, split_tiles, tile_nodes
+from sensmap.maps.stencil import VALUE, Stamps, new_stamps
+from sensmap.maps.tiles import TILE, choose_tiles, tile_nodes
 
 # A block's PSF nodes take about 100 bytes for each footprint pixel, tile and image.
 _NODE_BUDGET = 50_000
 _WIDEST_BLOCK = 512
 # Counts per pixel. Smoothing leaves tails below this, where e/b would overflow a float32.
 _FAINTEST = np.float32(1e-30)
-# Threads start on the first rows while the later ones are being planned.
-_ROWS_PLANNED_AT_ONCE = 4 * TILE
 
 # The core of the PSF on two pixel grids, half a pixel apart, tapered so that they compare fairly.
 _HALF_STEPS = footprint_offsets(6)[footprint_offsets(6).sum(axis=1) % 2 == 0]
@@ -27,26 +27,23 @@ _TAPERS = (_TAPER * (_HALF_STEPS[:, 0] % 2 == [[0], [1]])).astype(np.float32)
 
 
 class Plan(NamedTuple):
-    """Where a block lies, the pixels wanted from it, and its tiles as (x, y, size)."""
+    """Where a block lies, and the pixels wanted from it."""
 
     window: Window
     wanted: NDArray[np.bool_]
-    tiles: NDArray[np.int64]
 
 
 class Block(NamedTuple):
     """The arrays that the kernels read. Pixel positions count from the block's corner."""
 
-    tiles: NDArray[np.int64]
+    tiles: NDArray[np.int64]  # (x, y, size)
     wanted: NDArray[np.float32]  # (y, x)
     #: (image, 2, flat index): b and e/b, both zero where unusable, with a margin all round.
     planes: NDArray[np.float32]
     origin: int  # the flat index of the corner pixel
     stride: int
     offsets: NDArray[np.int32]  # from a pixel's flat index to those of its footprint
-    nodes: NDArray[np.float32]  # (image, node, 3, footprint pixel)
-    node_index: NDArray[np.int64]  # (tile, 9); a single row if no PSF varies
-    order: NDArray[np.uint32]  # (image, tile, footprint pixel): the PSF's brightest first
+    stamps: Stamps
     shares: NDArray[np.float32]
     residuals: NDArray[np.float32]  # (image, 2, y, x), from `ResidualGrid.look_up`
     exposure_unit: float  # e is in this unit, which keeps its powers within float32
@@ -56,12 +53,20 @@ def plan_blocks(field: Field, only: NDArray[np.bool_] | None = None) -> Iterator
     """The blocks of the pixels that some image covers, or `only` of these, row by row."""
     per_tile = len(footprint_offsets(field.ecut)) * len(field.images)
     width = int(np.clip(_NODE_BUDGET // per_tile * TILE, 2 * TILE, _WIDEST_BLOCK))
-    for first_row in range(0, field.shape[0], _ROWS_PLANNED_AT_ONCE):
-        rows = (slice(first_row, first_row + _ROWS_PLANNED_AT_ONCE), slice(None))
-        wanted = field.covered(rows)
+    lefts = np.arange(0, field.shape[1], TILE)
+    for top in range(0, field.shape[0], TILE):
+        rows = slice(top, min(top + TILE, field.shape[0]))
+        if only is not None and not only[rows].any():
+            continue
+        wanted = field.covered((rows, slice(None)))
         if only is not None:
             wanted &= only[rows]
-        yield from _plan_rows(field, wanted, first_row, width)
+        remaining = lefts[np.logical_or.reduceat(wanted.any(axis=0), lefts)].tolist()
+        while remaining:
+            last = bisect_left(remaining, remaining[0] + width) - 1
+            columns = slice(remaining[0], min(remaining[last] + TILE, field.shape[1]))
+            yield Plan((rows, columns), wanted[:, columns])
+            remaining = remaining[last + 1 :]
 
 
 def plan_pixels(field: Field, pixels: NDArray) -> Iterator[tuple[Plan, NDArray, tuple]]:
@@ -81,28 +86,11 @@ def plan_pixels(field: Field, pixels: NDArray) -> Iterator[tuple[Plan, NDArray, 
         yield plan, mine, (y[mine] - rows.start, x[mine] - columns.start)
 
 
-def _plan_rows(field: Field, wanted: NDArray, first_row: int, width: int) -> Iterator[Plan]:
-    tops, lefts = (np.arange(0, length, TILE) for length in wanted.shape)
-    occupied = np.array([np.logical_or.reduceat(wanted[y : y + TILE].any(0), lefts) for y in tops])
-    row, column = np.nonzero(occupied)
-    tiles = split_tiles(field, np.column_stack([lefts[column], tops[row] + first_row]))
-    for top, in_row in zip(tops.tolist(), occupied, strict=True):
-        band = tiles[tiles[:, 1] // TILE == (top + first_row) // TILE]
-        remaining = lefts[in_row]
-        while len(remaining):
-            taken, remaining = np.split(remaining, [np.sum(remaining < remaining[0] + width)])
-            columns = slice(int(taken[0]), min(int(taken[-1]) + TILE, wanted.shape[1]))
-            pixels = wanted[top : top + TILE, columns]
-            window = (slice(first_row + top, first_row + top + len(pixels)), columns)
-            inside = (band[:, 0] >= taken[0]) & (band[:, 0] < taken[-1] + TILE)
-            yield Plan(window, pixels, band[inside])
-
-
 def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
     corner = (plan.window[1].start, plan.window[0].start)
     # Small tiles at the right edge read a whole vector.
     shape = (TILE, -(-plan.wanted.shape[1] // TILE) * TILE + WIDTH)
-    wanted = np.zeros(shape, np.float32)
+    wanted = np.zeros(shape, bool)
     wanted[: plan.wanted.shape[0], : plan.wanted.shape[1]] = plan.wanted
 
     reach, footprint = int(field.ecut), footprint_offsets(field.ecut)
@@ -112,29 +100,28 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
     offsets[: len(footprint)] = footprint @ (1, stride)
 
     varies = any(image.psf.varies for image in field.images)
-    positions, node_index = tile_nodes(plan.tiles if varies else plan.tiles[:1])
-    # One more vector for each node holds the sums over its stamp, and its aliasing.
-    nodes = np.empty((len(field.images), len(positions), 3, len(offsets) + WIDTH), np.float32)
+    tiles = choose_tiles(field, wanted, corner)
+    positions, node_index = tile_nodes(tiles if varies else tiles[:1])
+    positions += corner
+    nodes = aligned(len(field.images), len(positions), 3, len(offsets) + WIDTH)
     nodes[..., len(footprint) :] = 0
     residuals = np.zeros((len(field.images), 2, *shape), np.float32)
     for index, image in enumerate(field.images):
         sources = positions if image.psf.varies else positions[:1]
         stamps = image.psf.pixel_fractions(image.geometry, sources, footprint.astype(float))
         nodes[index, ..., : len(footprint)] = stamps
-        nodes[index, :, 0, len(offsets) + 1] = _aliasing(image, sources)
+        nodes[index, :, VALUE, len(offsets) + 1] = _aliasing(image, sources)
         if grid := calibration.grid_for(image.psf):
             grid.look_up(image.geometry, corner, residuals[index])
 
     return Block(
-        tiles=plan.tiles - (*corner, 0),
-        wanted=wanted,
+        tiles=tiles,
+        wanted=wanted.astype(np.float32),
         planes=planes.reshape(len(field.images), 2, -1),
         origin=reach * stride + reach,
         stride=stride,
         offsets=offsets,
-        nodes=nodes,
-        node_index=node_index,
-        order=_brightest_first(nodes[:, node_index[:, 4], 0, : len(offsets)]),
+        stamps=new_stamps(nodes, node_index),
         shares=np.array([image.share for image in field.images], np.float32),
         residuals=residuals,
         exposure_unit=exposure_unit,
@@ -146,12 +133,6 @@ def _aliasing(image: Image, sources: NDArray) -> NDArray[np.float32]:
     p = image.psf.pixel_fractions(image.geometry, sources, _CENTRES_AND_CORNERS)[:, 0]
     at_centre, at_corner = np.einsum("sc,wc->ws", p * p, _TAPERS)
     return 1 - at_corner / at_centre
-
-
-def _brightest_first(stamps: NDArray[np.float32]) -> NDArray[np.uint32]:
-    # Quarter octaves are fine enough, and bytes sort several times faster than floats.
-    faintness = (np.float32(1).view(np.int32) - stamps.view(np.int32)) >> 21
-    return np.argsort(faintness.clip(0, 255).astype(np.uint8), kind="stable").astype(np.uint32)
 
 
 def _planes(

@@ -23,6 +23,7 @@ _ROWS_PER_DECADE = 10
 _SMOOTH_TOLERANCE = 5e-4
 _PIXELS_AT_ONCE = 2**20
 _TABLE_SHIFT = 12
+_BITS_OF_INFINITY = 0x7F800000
 _RESPONSE_PER_DECADE = 40
 
 
@@ -49,11 +50,9 @@ def coverage_table(
 def step_rows(limits: NDArray[np.floating]) -> NDArray[np.float32]:
     """The amplitudes at which the area under these limits needs a row."""
     flat = limits.reshape(-1)
-    count, ends = 0, [np.inf, 0.0]
+    count, ends = 0, np.array([np.inf, 0], np.float32)
     for start in range(0, len(flat), _PIXELS_AT_ONCE):
-        values = _valid(flat[start : start + _PIXELS_AT_ONCE])
-        count += len(values)
-        ends = [values.min(initial=ends[0]), values.max(initial=ends[1])]
+        count += _count_valid(_bits(flat[start : start + _PIXELS_AT_ONCE]), _bits(ends))
     if count == 0:
         return np.empty(0, np.float32)
     # A stride that shares no factor with the width visits every column.
@@ -72,6 +71,26 @@ def _valid(values: NDArray) -> NDArray:
     return values[(values > 0) & (values < np.inf)]
 
 
+def _bits(values: NDArray) -> NDArray[np.int32]:
+    """Positive floats sort as their bits do."""
+    return np.ascontiguousarray(values, np.float32).reshape(-1).view(np.int32)
+
+
+@kernel
+def _count_valid(bits: NDArray, ends: NDArray) -> int:
+    """Also widen `ends` to the lowest and the highest of them."""
+    count, low, high = 0, ends[0], ends[1]
+    for pixel in range(len(bits)):
+        is_valid = (bits[pixel] > 0) & (bits[pixel] < _BITS_OF_INFINITY)
+        count += is_valid
+        low, high = (
+            min(low, bits[pixel] if is_valid else _BITS_OF_INFINITY),
+            max(high, bits[pixel] * is_valid),
+        )
+    ends[0], ends[1] = low, high
+    return count
+
+
 def log_grid(low: float, high: float, per_decade: int = _ROWS_PER_DECADE) -> NDArray[np.float64]:
     """Round powers of ten that span `low` to `high`."""
     first, last = np.floor(np.log10(low) * per_decade), np.ceil(np.log10(high) * per_decade)
@@ -82,8 +101,8 @@ def _step_areas(
     limits: Mapping[str, NDArray], pixel_area: PixelArea, rows: NDArray[np.float32]
 ) -> dict[str, NDArray[np.float64]]:
     """For each image, the area of the pixels whose limit is at most each row."""
-    # Positive floats sort as their bits do, so the leading bits index a table of first guesses.
-    bits = rows.view(np.int32)
+    # The leading bits index a table of first guesses.
+    bits = _bits(rows)
     first_rows = np.searchsorted(bits, np.arange(bits[0], bits[-1] + 1, 1 << _TABLE_SHIFT))
     histograms = {name: np.zeros(len(rows)) for name in limits}
     height, width = next(iter(limits.values())).shape
@@ -92,8 +111,7 @@ def _step_areas(
         band = slice(start, min(start + step, height))
         area = np.ascontiguousarray(pixel_area(band), float).reshape(-1)
         for name, image in limits.items():
-            values = np.ascontiguousarray(image[band], np.float32).reshape(-1).view(np.int32)
-            _add_to_histogram(values, area, bits, first_rows, histograms[name])
+            _add_to_histogram(_bits(image[band]), area, bits, first_rows, histograms[name])
     return {name: np.cumsum(histogram) for name, histogram in histograms.items()}
 
 

@@ -10,20 +10,30 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.compiled.jit import inlined, shared
+from sensmap.compiled.jit import shared
 from sensmap.compiled.lanes import (
     WIDTH,
     Lanes,
+    aligned,
     any_lane,
     lane_numbers,
     load,
     load_record,
     splat,
     store,
-    total,
     zero_record,
 )
 from sensmap.maps.blocks import Block
+from sensmap.maps.stencil import (
+    SLOPE_X,
+    SLOPE_Y,
+    VALUE,
+    Stencil,
+    enter_row,
+    new_stencil,
+    psf_at,
+    reach_ring,
+)
 from sensmap.theory.moments import TINY, FisherSums, add_pixel
 
 # Bounds on the wings' share of μ₃ₚ, and on that share times their u². The first limits the error
@@ -49,12 +59,12 @@ class Footprint(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """The working memory of the current segment. Each array but the first starts with the image."""
+    """The working memory of the current segment."""
 
     place: NDArray[np.int64]  # the tile, the row and the flat index
     across: NDArray[np.float32]  # each lane's place in the tile, from −1 to 1
-    stencil: NDArray[np.float32]  # p, ∂p/∂x and ∂p/∂y as quadratics in `across`
-    wings: NDArray[np.float32]  # Σ bx² and Σ bx³ beyond each ring, with x = ep/b
+    stencil: Stencil
+    wings: NDArray[np.float32]  # by image: Σ bx² and Σ bx³ beyond each ring, with x = ep/b
     footprints: NDArray[np.float32]
 
 
@@ -62,10 +72,10 @@ def new_segment(block: Block) -> Segment:
     images, cells = len(block.shares), len(block.offsets)
     return Segment(
         place=np.full(3, -1),
-        across=np.empty(WIDTH, np.float32),
-        stencil=np.empty((images, 3, 3, cells + WIDTH), np.float32),
-        wings=np.empty((images, cells // WIDTH, 2, WIDTH), np.float32),
-        footprints=np.empty((images, len(Footprint._fields), WIDTH), np.float32),
+        across=aligned(WIDTH),
+        stencil=new_stencil(block.stamps),
+        wings=aligned(images, cells // WIDTH, 2, WIDTH),
+        footprints=aligned(images, len(Footprint._fields), WIDTH),
     )
 
 
@@ -77,71 +87,15 @@ def enter_segment(block: Block, segment: Segment, tile: int, x: int, y: int) -> 
     wanted = np.where(across < 1, load(block.wanted, (y, x)), 0)
     if not any_lane(wanted > 0):
         return wanted
-    if segment.place[0] < 0:
-        _total_stamps(block)
-    tile = min(tile, len(block.node_index) - 1)
+    tile = min(tile, len(block.stamps.node_index) - 1)
     if tile != segment.place[0] or y != segment.place[1]:
-        _interpolate_row(block, segment, tile, (y - top + 0.5) * (2 / size) - 1)
+        enter_row(block.stamps, segment.stencil, tile, (y - top + 0.5) * (2 / size) - 1)
     segment.place[0], segment.place[1] = tile, y
     segment.place[2] = block.origin + y * block.stride + x
     store(segment.across, 0, np.fmin(across, 1))
     for image in range(len(block.shares)):
         store(segment.footprints, image, _weigh(block, segment, image, wanted, x, y))
     return wanted
-
-
-@shared
-def _total_stamps(block: Block) -> None:
-    """Append Σp, Σp² and Σ|∇p|² to each node's stamps, to be interpolated along with them."""
-    end = len(block.offsets)
-    for image in range(len(block.shares)):
-        for node in range(block.nodes.shape[1]):
-            flux = power = slopes = splat(0)
-            for cell in range(0, end, WIDTH):
-                p = load(block.nodes, (image, node, 0, cell))
-                px = load(block.nodes, (image, node, 1, cell))
-                py = load(block.nodes, (image, node, 2, cell))
-                flux, power, slopes = flux + p, power + p * p, slopes + px * px + py * py
-            block.nodes[image, node, 0, end] = total(flux)
-            block.nodes[image, node, 1, end] = total(power)
-            block.nodes[image, node, 2, end] = total(slopes)
-
-
-@inlined
-def _parabola(before: Lanes, middle: Lanes, after: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """The coefficients of the parabola through t = −1, 0 and 1."""
-    return middle, 0.5 * (after - before), 0.5 * (after + before) - middle
-
-
-@inlined
-def _node_column(block: Block, image: int, tile: int, at: tuple, up: float) -> Lanes:
-    column, part, cell = at
-    constant, linear, square = _parabola(
-        load(block.nodes, (image, block.node_index[tile, column], part, cell)),
-        load(block.nodes, (image, block.node_index[tile, column + 3], part, cell)),
-        load(block.nodes, (image, block.node_index[tile, column + 6], part, cell)),
-    )
-    return constant + up * (linear + up * square)
-
-
-@shared
-def _interpolate_row(block: Block, segment: Segment, tile: int, up: float) -> None:
-    for image in range(len(block.shares)):
-        for part in range(3):
-            for cell in range(0, segment.stencil.shape[3], WIDTH):
-                coefficients = _parabola(
-                    _node_column(block, image, tile, (0, part, cell), up),
-                    _node_column(block, image, tile, (1, part, cell), up),
-                    _node_column(block, image, tile, (2, part, cell), up),
-                )
-                for power in range(3):
-                    store(segment.stencil, (image, part, power, cell), coefficients[power])
-
-
-@inlined
-def _psf(stencil: NDArray, image: int, part: int, cell: int, across: Lanes) -> Lanes:
-    linear = stencil[image, part, 1, cell] + across * stencil[image, part, 2, cell]
-    return stencil[image, part, 0, cell] + across * linear
 
 
 @shared
@@ -153,8 +107,8 @@ def _weigh(block: Block, segment: Segment, image: int, wanted: Lanes, x: int, y:
     for ring in range(rings - 1, -1, -1):
         store(segment.wings, (image, ring), (second, third))
         for rank in range(WIDTH):
-            cell = block.order[image, tile, np.uint64(ring * WIDTH + rank)]
-            p = _psf(segment.stencil, image, 0, cell, across)
+            cell = block.stamps.order[image, tile, np.uint64(ring * WIDTH + rank)]
+            p = psf_at(segment.stencil, image, VALUE, cell, across)
             b = load(block.planes, (image, 0, centre + block.offsets[cell]))
             ratio = p * load(block.planes, (image, 1, centre + block.offsets[cell]))
             s = b * ratio
@@ -167,8 +121,8 @@ def _weigh(block: Block, segment: Segment, image: int, wanted: Lanes, x: int, y:
             third += square * ratio
 
     end = len(block.offsets)
-    whole_flux = _psf(segment.stencil, image, 0, end, across)
-    whole_power = _psf(segment.stencil, image, 1, end, across)
+    whole_flux = psf_at(segment.stencil, image, VALUE, end, across)
+    whole_power = psf_at(segment.stencil, image, SLOPE_X, end, across)
     effective_area = whole_flux * whole_flux / whole_power
     per_flux = 1 / np.fmax(flux, TINY)
     return Footprint(
@@ -177,8 +131,8 @@ def _weigh(block: Block, segment: Segment, image: int, wanted: Lanes, x: int, y:
         core / whole_power,
         background * per_flux,
         flux / whole_flux,
-        _psf(segment.stencil, image, 2, end, across) / whole_power,
-        _psf(segment.stencil, image, 0, end + 1, across),
+        psf_at(segment.stencil, image, SLOPE_Y, end, across) / whole_power,
+        psf_at(segment.stencil, image, VALUE, end + 1, across),
         np.sqrt(effective_area * (1 / end)),
         background * per_flux * effective_area,
         load(block.residuals, (image, 0, y, x)),
@@ -199,15 +153,16 @@ def sum_footprint(block: Block, segment: Segment, image: int, rate: Lanes) -> Fi
     least_weight = (11 - 10 * on_chip) * np.exp(-6 * np.log(on_chip)) / _WING_SHARE
     wing_mean = wing_ratio = zero
     for ring in range(segment.wings.shape[1]):
+        reach_ring(block.stamps, segment.stencil, image, tile, ring)
         for rank in range(WIDTH):
-            cell = block.order[image, tile, np.uint64(ring * WIDTH + rank)]
+            cell = block.stamps.order[image, tile, np.uint64(ring * WIDTH + rank)]
             scale = rate * load(block.planes, (image, 1, centre + block.offsets[cell]))
             sums = add_pixel(
                 sums,
                 load(block.planes, (image, 0, centre + block.offsets[cell])),
-                scale * _psf(segment.stencil, image, 0, cell, across),
-                scale * _psf(segment.stencil, image, 1, cell, across),
-                scale * _psf(segment.stencil, image, 2, cell, across),
+                scale * psf_at(segment.stencil, image, VALUE, cell, across),
+                scale * psf_at(segment.stencil, image, SLOPE_X, cell, across),
+                scale * psf_at(segment.stencil, image, SLOPE_Y, cell, across),
             )
         second = load(segment.wings, (image, ring, 0))
         wing_mean = rate * rate * second  # an upper bound on their part of μ₃ₚ

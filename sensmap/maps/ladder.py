@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from sensmap.calibration.choice import Calibration
 from sensmap.calibration.features import Features
-from sensmap.calibration.laws import Laws, shipped_laws
 from sensmap.compiled.jit import kernel
 from sensmap.compiled.lanes import WIDTH, any_lane, load, splat
 from sensmap.compiled.threads import run_in_threads
@@ -31,7 +30,8 @@ class Ladder:
     residual, sigma
         The calibrated R and σ.
     features
-        On request, the measured laws' variables, shape (pixel, amplitude, feature).
+        On request, the measured laws' variables, shape (pixel, amplitude, feature). After them
+        comes σ as it is before its law.
     """
 
     theory: NDArray[np.float32]
@@ -52,18 +52,15 @@ def response_at(
     calibration: Calibration,
     *,
     threads: int | None = None,
-    laws: Laws | None = None,
     with_features: bool = False,
 ) -> Ladder:
     """The moments of ΔC at `pixels`, whole (x, y) of shape (n, 2), for `rates` of shape (n, k).
 
-    A pixel that is listed more than once must have the same rates each time. `laws` stands in for
-    the shipped ones.
+    A pixel that is listed more than once must have the same rates each time.
     """
     pixels = np.reshape(pixels, (-1, 2))
     rates = np.broadcast_to(np.atleast_2d(rates), (len(pixels), np.atleast_2d(rates).shape[1]))
-    laws = laws or shipped_laws(joint=len(field.images) > 1)
-    planes = _MOMENTS + with_features * len(Features._fields)
+    planes = _MOMENTS + with_features * (len(Features._fields) + 1)
     values = np.full((*rates.shape, planes), np.nan, np.float32)
 
     def evaluate(task: tuple[Plan, NDArray, tuple]) -> None:
@@ -74,7 +71,7 @@ def response_at(
         out = np.full((len(log_rates), planes, *block.wanted.shape), np.nan, np.float32)
         segment = new_segment(block)
         rules = (calibration.mean_rule, calibration.dispersion_rule)
-        _evaluate_block(block, segment, new_response(segment), laws, rules, log_rates, out)
+        _evaluate_block(block, segment, new_response(segment), rules, log_rates, out)
         values[mine] = np.moveaxis(out[:, :, local_y, local_x], -1, 0)
 
     for _ in run_in_threads(evaluate, plan_pixels(field, pixels), threads):
@@ -88,7 +85,6 @@ def _evaluate_block(
     block: Block,
     segment: Segment,
     response: Response,
-    laws: Laws,
     rules: tuple[int, int],
     log_rates: NDArray,
     out: NDArray,
@@ -100,7 +96,7 @@ def _evaluate_block(
                 wanted = enter_segment(block, segment, tile, x, y)
                 for rung in range(len(log_rates) if any_lane(wanted > 0) else 0):
                     set_anchor(block, segment, response, load(log_rates, (rung, y, x)))
-                    moments = moments_at(response, laws, rules, splat(0))
+                    moments = moments_at(response, rules, splat(0))
                     for plane in range(_MOMENTS):
                         put(out, (rung, plane, y, x), wanted, moments[plane])
                     for plane in range(_MOMENTS, out.shape[1]):

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.calibration.choice import Calibration
-from sensmap.calibration.laws import shipped_laws
 from sensmap.compiled.lanes import WIDTH
 from sensmap.compiled.threads import run_in_threads
 from sensmap.errors import SensmapError
@@ -217,7 +216,6 @@ def _question(
         percentile_probits=probits("P"),
         completeness_probits=probits("C"),
         rules=(calibration.mean_rule, calibration.dispersion_rule),
-        laws=shipped_laws(joint=len(field.images) > 1),
         ranges=ranges.astype(np.float32),
     )
 

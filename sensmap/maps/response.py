@@ -19,22 +19,25 @@ from sensmap.calibration.features import (
     joint_features,
     single_image_features,
 )
-from sensmap.calibration.laws import DISPERSION, RESIDUAL, Laws, evaluate_law, hold_features
+from sensmap.calibration.laws import moment_laws
 from sensmap.compiled.jit import inlined, shared
-from sensmap.compiled.lanes import WIDTH, Lanes, clip, load_record, splat, store, zero_record
+from sensmap.compiled.lanes import (
+    WIDTH,
+    Lanes,
+    aligned,
+    clip,
+    load_record,
+    splat,
+    store,
+    zero_record,
+)
 from sensmap.maps.blocks import Block
 from sensmap.maps.footprint import Footprint, Segment, sum_footprint
+from sensmap.maps.position import SharedSums, expand_position, plus, position_at
 from sensmap.theory.corrections import dispersion_correction, mean_correction
-from sensmap.theory.moments import (
-    TINY,
-    FisherSums,
-    PositionBlock,
-    fit_amplitude,
-    fit_position,
-    position_variance,
-)
+from sensmap.theory.moments import TINY, FisherSums, amplitude_slopes, fit_amplitude
 
-_REACH = 0.25
+_REACH = 0.4
 # The closed forms are linear in log b, and stop making sense far outside any real background.
 _FORMULA_BACKGROUNDS = (1e-6, 1e5)
 
@@ -57,9 +60,9 @@ class Response(NamedTuple):
 
     footprints: NDArray[np.float32]
     expansions: NDArray[np.float32]
-    position: NDArray[np.float32]
+    position: NDArray[np.float32]  # at the anchor, and its derivatives
     reach: NDArray[np.float32]  # how far from the anchor, in ln(amplitude), σ is trusted
-    features: NDArray[np.float32]  # those of the amplitude last asked for
+    features: NDArray[np.float32]  # at the amplitude last asked for; then σ before its law
 
 
 class Moments(NamedTuple):
@@ -74,10 +77,10 @@ class Moments(NamedTuple):
 def new_response(segment: Segment) -> Response:
     return Response(
         segment.footprints,
-        np.empty((len(segment.footprints), len(Expansion._fields), WIDTH), np.float32),
-        np.empty((len(Position._fields), WIDTH), np.float32),
+        aligned(len(segment.footprints), len(Expansion._fields), WIDTH),
+        aligned(2, len(Position._fields), WIDTH),
         np.zeros(WIDTH, np.float32),
-        np.zeros((len(Features._fields), WIDTH), np.float32),
+        aligned(len(Features._fields) + 1, WIDTH),
     )
 
 
@@ -85,48 +88,36 @@ def new_response(segment: Segment) -> Response:
 def set_anchor(block: Block, segment: Segment, response: Response, log_rate: Lanes) -> None:
     """Sum every image's footprint for a source of this total rate."""
     total_rate = np.exp(log_rate)
-    mean = variance = pull_x = pull_y = zero = splat(0)
-    joint = zero_record(PositionBlock)
+    fit = change = zero_record(SharedSums)
     for image in range(len(block.shares)):
         footprint = load_record(segment.footprints, image, Footprint)
         rate = total_rate * footprint.share
         sums = sum_footprint(block, segment, image, rate)
-        own_variance, own = fit_amplitude(sums)
-        store(response.expansions, image, _expand(sums, own_variance, footprint, rate))
-        mean, variance = mean + sums.mean, variance + own_variance
-        pull_x, pull_y = pull_x + 2 * sums.score_x, pull_y + 2 * sums.score_y  # ∇μ₃ₚ
-        joint = PositionBlock(
-            joint.score_x + own.score_x,
-            joint.score_y + own.score_y,
-            joint.xx + own.xx,
-            joint.xy + own.xy,
-            joint.yy + own.yy,
+        variance, own = fit_amplitude(sums)
+        variance_change, own_change = amplitude_slopes(sums, own)
+        store(response.expansions, image, _expand(sums, variance, variance_change, footprint, rate))
+        pulls = sums.score_x, sums.score_y
+        pull_changes = sums.score_x + sums.cross_x, sums.score_y + sums.cross_y
+        fit = plus(fit, 1, SharedSums(sums.mean, variance, *pulls, *own[:]))
+        change = plus(
+            change, 1, SharedSums(2 * sums.score, variance_change, *pull_changes, *own_change[:])
         )
-    mean = np.fmax(mean, TINY)
-    # The fit cannot stray beyond its search box, however little the counts say.
-    boxed = PositionBlock(zero, zero, joint.xx + 1 / 3, joint.xy, joint.yy + 1 / 3)
-    position = Position(
-        fit_position(variance, joint) / np.fmax(variance, TINY),
-        mean * (boxed.xx + boxed.yy) / (boxed.xx * boxed.yy - boxed.xy * boxed.xy),
-        position_variance(boxed, pull_x, pull_y) / mean,
-        (pull_x / mean) * (pull_x / mean) + (pull_y / mean) * (pull_y / mean),
-    )
-    store(response.position, 0, position)
-    # The position's terms are not expanded, and σ matters the more the wider it is.
+    position = expand_position(response.position, fit, change)
+    # The position's terms are expanded to first order only, and σ matters the more the wider it is.
     lopsided = 1 / np.fmax(position.kept, 0.1) - 1 + position.drift
-    reach = _REACH / (1 + 8 * lopsided + 8 * variance / (mean * mean))
-    store(response.reach, 0, np.fmax(reach, 0.01))
+    width = fit.variance / np.fmax(fit.mean * fit.mean, TINY)
+    store(response.reach, 0, np.fmax(_REACH / (1 + 0.15 * lopsided + 6 * width), 0.01))
 
 
 @inlined
-def _expand(sums: FisherSums, variance: Lanes, footprint: Footprint, rate: Lanes) -> Expansion:
-    # In ln S: μ₃ₚ′ = 2g, g′ = g + I, I′ = 2I − Σs³/μ², and (σ²/4)′ = ΣsL² − (g/I)² Σs³/μ².
+def _expand(
+    sums: FisherSums, variance: Lanes, variance_change: Lanes, footprint: Footprint, rate: Lanes
+) -> Expansion:
+    # In ln S: μ₃ₚ′ = 2g, g′ = g + I and I′ = 2I − Σs³/μ².
     per_mean = 2 / np.fmax(sums.mean, TINY)
     slope = clip(sums.score * per_mean, 1, 2)
     bend = clip((sums.score + sums.information) * per_mean - slope * slope, -0.3, 0)
     third = (sums.score + 3 * sums.information - sums.skew) * per_mean
-    ratio = sums.score / np.fmax(sums.information, TINY)
-    variance_change = 4 * (sums.source_spread - ratio * ratio * sums.skew)
     whole_exposure = np.fmax(footprint.exposure * footprint.on_chip, TINY)
     return Expansion(
         rate * footprint.exposure,
@@ -159,7 +150,7 @@ def _shifted(at: Expansion, footprint: Footprint, shift: Lanes, growth: Lanes) -
 
 
 @shared
-def moments_at(response: Response, laws: Laws, rules: tuple[int, int], shift: Lanes) -> Moments:
+def moments_at(response: Response, rules: tuple[int, int], shift: Lanes) -> Moments:
     """The moments at e^`shift` times the anchor, under the `rules` for R and for σ."""
     mean_rule, dispersion_rule = rules
     uses_laws = dispersion_rule == FROM_LAW
@@ -180,20 +171,23 @@ def moments_at(response: Response, laws: Laws, rules: tuple[int, int], shift: La
         if is_joint and uses_laws:
             joint = add_image(joint, image, covers)
 
-    position = load_record(response.position, 0, Position)
-    residual, sigma = zero, np.sqrt(fit.variance * position.kept)
+    position = position_at(response.position, shift)
+    residual = excess = zero
+    sigma = np.sqrt(fit.variance * position.kept)
     background = clip(background, *_FORMULA_BACKGROUNDS)
     if uses_laws:
         features, variance = single_image_features(fit, position)
         if is_joint:
             features, variance = joint_features(features, variance, fit, joint)
+        sigma = np.sqrt(variance)
         store(response.features, 0, features)
-        hold_features(laws, response.features)
-        sigma = np.sqrt(variance) * np.exp(evaluate_law(laws, DISPERSION, response.features))
+        store(response.features, len(features), sigma)
+        excess, log_factor = moment_laws(features, is_joint)
+        sigma *= np.exp(log_factor)
     if dispersion_rule == FROM_FORMULA:
         sigma = sigma * dispersion_correction(fit.counts, background)
     if mean_rule in (FROM_LAW, FROM_LAW_AND_LEFTOVER):
-        residual = fit.mean * evaluate_law(laws, RESIDUAL, response.features)
+        residual = fit.mean * excess
         if mean_rule == FROM_LAW_AND_LEFTOVER:
             residual += grid_value * sigma
     elif mean_rule == FROM_FORMULA:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.calibration.choice import FROM_GRID, FROM_LAW, FROM_LAW_AND_LEFTOVER
-from sensmap.calibration.features import EXCESS
-from sensmap.calibration.laws import FIRST_TRUE_FLUX_LAW, Laws, evaluate_law, hold_features
+from sensmap.calibration.features import EXCESS, Features
+from sensmap.calibration.laws import true_flux_laws
 from sensmap.compiled.jit import inlined, kernel, shared
 from sensmap.compiled.lanes import WIDTH, Lanes, any_lane, clip, load, load_record, splat, store
 from sensmap.maps.blocks import Block
@@ -23,7 +23,8 @@ CURVES = SELECTION + len(Selection._fields)
 
 _MEASURED = (FROM_LAW, FROM_LAW)
 _FIRST_TRUE_FLUX = Selection._fields.index("half")
-_MEAN_REACH = 0.4
+# As shares of the reach. The mean's anchor leads it, towards the usual percentiles.
+_MEAN_REACH, _MEAN_LEAD = 0.8, 0.2
 _LAST_STEP = 2e-3
 _MAX_STEPS = 60
 # With a threshold below R, every amplitude passes. The limit is then this many counts.
@@ -40,7 +41,6 @@ class Question(NamedTuple):
     percentile_probits: NDArray[np.float32]
     completeness_probits: NDArray[np.float32]
     rules: tuple[int, int]
-    laws: Laws
     #: The calibrated ranges of background, sharpness, images and aliasing, as (low, high).
     ranges: NDArray[np.float32]
 
@@ -108,17 +108,17 @@ def _solve_segment(
         guess = load(guesses, remembered)
         start = guess - pixel.depth
         log_rate, anchor, moments = _find_root(
-            block, segment, response, question.laws, rules, pixel, probit, start + moved, anchor
+            block, segment, response, rules, pixel, probit, start + moved, anchor
         )
         moved = log_rate - start
         store(guesses, remembered, np.where(wanted > 0, guess + moved, guess))
         log_limit = log_rate if root == 0 else log_limit
         if root == means - 1:
             if rules[0] == FROM_GRID:
-                measured = moments_at(response, question.laws, _MEASURED, log_rate - anchor)
+                measured = moments_at(response, _MEASURED, log_rate - anchor)
             else:
                 measured = moments
-            selection = _selection(response, question.laws, pixel, measured, log_limit, log_rate)
+            selection = _selection(response, pixel, measured, log_limit, log_rate)
             for index in range(_FIRST_TRUE_FLUX, len(selection)):
                 put(out, (SELECTION + index, y, x), wanted, selection[index])
             for index in range(len(question.completeness_probits)):
@@ -178,7 +178,6 @@ def _find_root(
     block: Block,
     segment: Segment,
     response: Response,
-    laws: Laws,
     rules: tuple[int, int],
     pixel: Pixel,
     probit: float,
@@ -193,11 +192,12 @@ def _find_root(
     longest = splat(3)
     # The mean stays close to its anchor, since the selection function is read around it.
     reach = _MEAN_REACH if probit == 0 else 1 / max(abs(probit) / 1.3, 1)
+    lead = _MEAN_LEAD if probit == 0 else 0.0
     for _ in range(_MAX_STEPS):
         if any_lane(live & (abs(log_rate - anchor) > reach * load(response.reach, 0))):
-            anchor = log_rate
+            anchor = log_rate + lead * load(response.reach, 0)
             set_anchor(block, segment, response, anchor)
-        moments = moments_at(response, laws, rules, log_rate - anchor)
+        moments = moments_at(response, rules, log_rate - anchor)
         excess = moments.theory + moments.residual + probit * moments.sigma - pixel.threshold
 
         # Newton's step for a power law, with the secant once steps are short. A slope that is
@@ -222,8 +222,8 @@ def _pass_shape(
     response: Response, question: Question, pixel: Pixel, at_limit: Moments, shift: Lanes
 ) -> tuple[Lanes, Lanes]:
     step = clip(at_limit.sigma / (at_limit.theory * at_limit.slope), 0.01, 0.4)
-    below = moments_at(response, question.laws, question.rules, shift - step)
-    above = moments_at(response, question.laws, question.rules, shift + step)
+    below = moments_at(response, question.rules, shift - step)
+    above = moments_at(response, question.rules, shift + step)
     return pass_shape(
         (below.theory + below.residual - pixel.threshold) / np.fmax(below.sigma, 1e-3),
         (above.theory + above.residual - pixel.threshold) / np.fmax(above.sigma, 1e-3),
@@ -234,7 +234,6 @@ def _pass_shape(
 @inlined
 def _selection(
     response: Response,
-    laws: Laws,
     pixel: Pixel,
     moments: Moments,
     log_limit: Lanes,
@@ -245,18 +244,9 @@ def _selection(
     The true-flux laws hold where the reference fit's mean ΔC crosses the threshold, which is where
     `moments` and the response's features were last taken.
     """
-    first, features = FIRST_TRUE_FLUX_LAW, response.features
-    store(features, EXCESS, moments.residual / moments.theory)
-    hold_features(laws, features)
-    values = (
-        evaluate_law(laws, first, features),
-        evaluate_law(laws, first + 1, features),
-        evaluate_law(laws, first + 2, features),
-        evaluate_law(laws, first + 3, features),
-        evaluate_law(laws, first + 4, features),
-        evaluate_law(laws, first + 5, features),
-        evaluate_law(laws, first + 6, features),
-        evaluate_law(laws, first + 7, features),
+    store(response.features, EXCESS, moments.residual / moments.theory)
+    values = true_flux_laws(
+        load_record(response.features, 0, Features), len(response.footprints) > 1
     )
     mean = np.fmax(moments.theory, 0.5)
     half, steepness, widening, noise, scatter, growth, search_bias, floor_bias = true_flux_shape(

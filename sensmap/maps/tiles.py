@@ -11,6 +11,7 @@ from sensmap.maps.field import Field, Image
 
 TILE = 32
 _SMALLEST_TILE = 2
+_QUARTERS = np.array([(x, y, -1) for y in (0, 1) for x in (0, 1)])
 # The error allowed in the PSF's core, as an rms share. A limit moves by less than that.
 _TOLERANCE = 1e-3
 # A spiral over the core, which fills one vector.
@@ -24,42 +25,52 @@ _T = 1 / np.sqrt(3)
 _PROBES = np.array(
     [(_T, _T), (-_T, _T), (-_T, -_T), (_T, -_T), (_T, 1), (-1, _T), (-_T, -1), (1, -_T)]
 )
+_NODES_AND_PROBES = np.vstack([_NODES, _PROBES])
 _PROBE_WEIGHTS = np.where(
     _NODES == 0, 1 - _PROBES[:, None] ** 2, _PROBES[:, None] * (_PROBES[:, None] + _NODES) / 2
 ).prod(axis=-1, dtype=np.float32)
 
 
-def split_tiles(field: Field, corners: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Split the full-size tiles at `corners` as the PSFs demand. Rows are (x, y, size)."""
-    tiles = np.column_stack([corners, np.full(len(corners), TILE)])
-    varying = [image for image in field.images if image.psf.varies]
-    finished = []
-    while len(tiles) and tiles[0, 2] > _SMALLEST_TILE:
+def choose_tiles(field: Field, wanted: NDArray, corner: tuple[int, int]) -> NDArray[np.int64]:
+    """The largest tiles that the PSFs allow around the `wanted` pixels, as rows of (x, y, size).
+
+    `wanted` is a row of full-size tiles, whose first pixel is the field's `corner`. Positions count
+    from there.
+    """
+    size, finished = TILE, []
+    tiles = np.array([(x, 0, size) for x in range(0, wanted.shape[1] - size + 1, size)])
+    while len(tiles):
+        strips = wanted.reshape(-1, size, wanted.shape[1]).any(axis=1)
+        occupied = np.logical_or.reduceat(strips, np.arange(0, wanted.shape[1], size), axis=1)
+        tiles = tiles[occupied[tiles[:, 1] // size, tiles[:, 0] // size]]
         coarse = np.zeros(len(tiles), bool)
-        for image in varying:
-            if not coarse.all():
-                coarse[~coarse] = _interpolation_error(image, tiles[~coarse]) > _TOLERANCE
+        for image in field.images:
+            if image.psf.varies and size > _SMALLEST_TILE and not coarse.all():
+                coarse[~coarse] = _interpolation_error(image, tiles[~coarse], corner) > _TOLERANCE
         finished.append(tiles[~coarse])
-        half = tiles[0, 2] // 2
-        quarters = np.array([(x, y, -half) for y in (0, half) for x in (0, half)])
-        tiles = (tiles[coarse, None] + quarters).reshape(-1, 3)
-    return np.concatenate([*finished, tiles])
+        size //= 2
+        tiles = (tiles[coarse, None] + size * _QUARTERS).reshape(-1, 3)
+    return np.concatenate(finished)
 
 
 def tile_nodes(tiles: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """The positions of the tiles' nodes, each once, and which nine of them each tile has."""
-    positions, index = np.unique(_positions(tiles, _NODES) @ (1, 1j), return_inverse=True)
-    return np.column_stack([positions.real, positions.imag]), index.reshape(len(tiles), -1)
+    positions = _positions(tiles, _NODES)
+    keys = positions[:, 0] * (TILE + 1) + positions[:, 1]
+    _, first, index = np.unique(keys, return_index=True, return_inverse=True)
+    return positions[first], index.reshape(len(tiles), -1)
 
 
 def _positions(tiles: NDArray, points: NDArray) -> NDArray[np.float64]:
     return (tiles[:, None, :2] - 0.5 + tiles[:, None, 2:] * (points + 1) / 2).reshape(-1, 2)
 
 
-def _interpolation_error(image: Image, tiles: NDArray[np.int64]) -> NDArray[np.float64]:
-    sources = _positions(tiles, np.vstack([_NODES, _PROBES]))
+def _interpolation_error(
+    image: Image, tiles: NDArray, corner: tuple[int, int]
+) -> NDArray[np.float64]:
+    sources = _positions(tiles, _NODES_AND_PROBES) + corner
     fractions = image.psf.pixel_fractions(image.geometry, sources, _SAMPLED_OFFSETS)[:, 0]
     fractions = fractions.reshape(len(tiles), -1, len(_SAMPLED_OFFSETS))
     exact = fractions[:, len(_NODES) :]
     error = _PROBE_WEIGHTS @ fractions[:, : len(_NODES)] - exact
-    return np.sqrt(np.sum(error**2, axis=-1) / np.sum(exact**2, axis=-1)).max(axis=1)
+    return np.sqrt(np.vecdot(error, error) / np.vecdot(exact, exact)).max(axis=1)

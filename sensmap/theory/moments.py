@@ -35,9 +35,14 @@ class FisherSums(NamedTuple):
     position_xx: Lanes  # K = Σ s′s′/μ
     position_xy: Lanes
     position_yy: Lanes
-    # These two give the slopes of the others in amplitude.
+    # These give the slopes of the others in amplitude.
     source_spread: Lanes  # Σ sL²
     skew: Lanes  # Σ s³/μ²
+    skew_x: Lanes  # Σ s′s²/μ²
+    skew_y: Lanes
+    skew_xx: Lanes  # Σ s′s′s/μ²
+    skew_xy: Lanes
+    skew_yy: Lanes
 
 
 class PositionBlock(NamedTuple):
@@ -58,7 +63,8 @@ def add_pixel(sums: FisherSums, b: Lanes, u: Lanes, ux: Lanes, uy: Lanes) -> Fis
     s, sx, sy = b * u, b * ux, b * uy
     source_share = u * inverse
     gain = u * log_ratio + (log_ratio - u)
-    score, information, scaled_x = s * log_ratio, s * source_share, sx * inverse
+    score, information = s * log_ratio, s * source_share
+    cross_x, cross_y, vx, vy = sx * source_share, sy * source_share, ux * inverse, uy * inverse
     return FisherSums(
         sums.mean + (b + b) * gain,
         sums.spread + (b * log_ratio + score) * log_ratio,
@@ -66,13 +72,18 @@ def add_pixel(sums: FisherSums, b: Lanes, u: Lanes, ux: Lanes, uy: Lanes) -> Fis
         sums.information + information,
         sums.score_x + sx * log_ratio,
         sums.score_y + sy * log_ratio,
-        sums.cross_x + sx * source_share,
-        sums.cross_y + sy * source_share,
-        sums.position_xx + scaled_x * ux,
-        sums.position_xy + scaled_x * uy,
-        sums.position_yy + sy * inverse * uy,
+        sums.cross_x + cross_x,
+        sums.cross_y + cross_y,
+        sums.position_xx + sx * vx,
+        sums.position_xy + sx * vy,
+        sums.position_yy + sy * vy,
         sums.source_spread + score * log_ratio,
         sums.skew + information * source_share,
+        sums.skew_x + cross_x * source_share,
+        sums.skew_y + cross_y * source_share,
+        sums.skew_xx + cross_x * vx,
+        sums.skew_xy + cross_x * vy,
+        sums.skew_yy + cross_y * vy,
     )
 
 
@@ -89,6 +100,23 @@ def fit_amplitude(sums: FisherSums) -> tuple[Lanes, PositionBlock]:
         sums.position_yy - sums.cross_y * inverse * sums.cross_y,
     )
     return 4 * np.fmax(sums.spread - sums.score * along_score, 0), block
+
+
+@shared
+def amplitude_slopes(sums: FisherSums, block: PositionBlock) -> tuple[Lanes, PositionBlock]:
+    """The derivatives in ln(amplitude) of what `fit_amplitude` returned."""
+    inverse = 1 / np.fmax(sums.information, TINY)
+    along_score = sums.score * inverse
+    along_x, along_y = sums.cross_x * inverse, sums.cross_y * inverse
+    skew_x, skew_y = sums.skew_x - along_x * sums.skew, sums.skew_y - along_y * sums.skew
+    slopes = PositionBlock(
+        block.score_x + along_score * skew_x,
+        block.score_y + along_score * skew_y,
+        2 * block.xx - sums.skew_xx + along_x * (sums.skew_x + skew_x),
+        2 * block.xy - sums.skew_xy + along_x * sums.skew_y + along_y * skew_x,
+        2 * block.yy - sums.skew_yy + along_y * (sums.skew_y + skew_y),
+    )
+    return 4 * (sums.source_spread - along_score * along_score * sums.skew), slopes
 
 
 @shared

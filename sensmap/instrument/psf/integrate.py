@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.compiled.jit import kernel
-from sensmap.compiled.lanes import WIDTH, any_lane, load, padded, splat, store
+from sensmap.compiled.jit import inlined, kernel
+from sensmap.compiled.lanes import WIDTH, Lanes, any_lane, load, padded, reverse, splat, store
 
 # Gauss–Legendre rules, and the largest pixel, over the profile's local scale, that each one
-# integrates to about 1e-4.
-_ORDERS = (2, 3, 4, 6, 10, 24, 96)
-_COARSEST = np.array([0.25, 0.7, 1.2, 2.0, 3.6, 9.0, np.inf], np.float32)
+# integrates to about 1e-4. The first stands for a series about the pixel's centre.
+_ORDERS = (1, 2, 3, 4, 6, 10, 24, 96)
+_COARSEST = np.array([0.18, 0.25, 0.7, 1.2, 2.0, 3.6, 9.0, np.inf], np.float32)
 # Smaller fractions change no result, and their cubes would be slow subnormal numbers.
 _NEGLIGIBLE = 1e-11
 
@@ -20,26 +20,27 @@ _NEGLIGIBLE = 1e-11
 class Profile(NamedTuple):
     """king (1 + q²)^−alpha + gaussian exp(−steepness q²), with q² = xx x² + 2 xy x y + yy y²."""
 
-    xx: NDArray
-    xy: NDArray
-    yy: NDArray
-    king: NDArray
-    alpha: NDArray
-    gaussian: NDArray
-    steepness: NDArray
+    xx: float
+    xy: float
+    yy: float
+    king: float
+    alpha: float
+    gaussian: float
+    steepness: float
 
 
-def integrate_over_pixels(profile: Profile, offsets: NDArray[np.floating]) -> NDArray[np.float32]:
-    """`Psf.pixel_fractions` for n profiles in pixel units."""
+def integrate_over_pixels(
+    profiles: NDArray[np.float32], offsets: NDArray[np.floating]
+) -> NDArray[np.float32]:
+    """`Psf.pixel_fractions` for profiles in pixel units, with a `Profile` in each row."""
     count = len(offsets)
     # The profile is even, so offsets that come in mirrored pairs are half the work.
-    own = (count + 1) // 2 if np.array_equal(offsets, -offsets[::-1]) else count
-    centres = np.empty((2, padded(own)), np.float32)
-    centres[:, :own], centres[:, own:] = offsets[:own].T, offsets[own - 1 : own].T
-    parameters = np.stack(np.broadcast_arrays(*profile), axis=1).astype(np.float32)
-    fractions = np.empty((len(parameters), 3, padded(count)), np.float32)
-    _integrate(parameters, centres, _quadrature_rules(), fractions)
-    _mirror(fractions, own, count)
+    is_mirrored = count > WIDTH and not (offsets + offsets[::-1]).any()
+    own = padded((count + 1) // 2 if is_mirrored else count)
+    centres = np.empty((2, own), np.float32)
+    centres[:, :count], centres[:, count:] = offsets[:own].T, offsets[-1:].T
+    fractions = np.empty((len(profiles), 3, padded(count)), np.float32)
+    _integrate(profiles, centres, _quadrature_rules(), count if is_mirrored else 0, fractions)
     return fractions[..., :count]
 
 
@@ -53,47 +54,85 @@ def _quadrature_rules() -> NDArray[np.float32]:
 
 
 @kernel
-def _mirror(fractions: NDArray, own: int, count: int) -> None:
-    for source in range(len(fractions)):
-        for part in range(3):
-            sign = np.float32(1 if part == 0 else -1)
-            for cell in range(np.uint64(own), np.uint64(count)):
-                fractions[source, part, cell] = (
-                    sign * fractions[source, part, np.uint64(count - 1) - cell]
-                )
-
-
-@kernel
-def _integrate(parameters: NDArray, centres: NDArray, rules: NDArray, fractions: NDArray) -> None:
-    for source in range(len(parameters)):
-        xx, xy, yy, king, alpha, gaussian, steepness = parameters[source]
-        pixel_size = np.sqrt(max(xx, yy) + abs(xy))
+def _integrate(
+    profiles: NDArray, centres: NDArray, rules: NDArray, mirrored: int, fractions: NDArray
+) -> None:
+    for source in range(len(profiles)):
+        xx, xy, yy, king, alpha, gaussian, steepness = profiles[source]
+        profile = Profile(xx, xy, yy, king, alpha, gaussian, steepness)
         for start in range(0, centres.shape[1], WIDTH):
-            x0, y0 = load(centres, (0, start)), load(centres, (1, start))
-            distance = np.sqrt(xx * x0 * x0 + 2 * xy * x0 * y0 + yy * y0 * y0)
-            nearest = np.fmax(distance - pixel_size, 0)
-            coarseness = pixel_size * np.sqrt(max(alpha / 2, 1) / (1 + nearest * nearest))
-            if gaussian > 0:
-                inside = steepness * nearest * nearest < 25
-                coarseness = np.fmax(coarseness, np.where(inside, pixel_size * steepness**0.5, 0))
-            rule = 0
-            while any_lane(coarseness > _COARSEST[rule]):
-                rule += 1
-
-            p = px = py = splat(0)
-            for j in range(_ORDERS[rule]):
-                for i in range(_ORDERS[rule]):
-                    x, y = x0 + rules[rule, 0, i], y0 + rules[rule, 0, j]
-                    weight = rules[rule, 1, i] * rules[rule, 1, j]
-                    half_slope_x, half_slope_y = xx * x + xy * y, xy * x + yy * y
-                    q_squared = x * half_slope_x + y * half_slope_y
-                    value = weight * king * np.exp(-alpha * np.log1p(q_squared))
-                    decline = alpha * value / (1 + q_squared)
-                    if gaussian > 0:
-                        core = weight * gaussian * np.exp(-np.fmin(steepness * q_squared, 50))
-                        value, decline = value + core, decline + steepness * core
-                    p, px, py = p + value, px + decline * half_slope_x, py + decline * half_slope_y
+            x, y = load(centres, (0, start)), load(centres, (1, start))
+            rule = _choose_rule(profile, x, y)
+            p, px, py = (
+                _series(profile, x, y) if rule == 0 else _quadrature(profile, x, y, rules, rule)
+            )
             kept = np.where(p > _NEGLIGIBLE, 1, 0)
-            store(fractions, (source, 0, start), kept * p)
-            store(fractions, (source, 1, start), kept * 2 * px)
-            store(fractions, (source, 2, start), kept * 2 * py)
+            for part, values in enumerate((kept * p, kept * px, kept * py)):
+                if mirrored:
+                    opposite = reverse(values if part == 0 else -values)
+                    store(fractions, (source, part, mirrored - WIDTH - start), opposite)
+                store(fractions, (source, part, start), values)
+
+
+@inlined
+def _choose_rule(profile: Profile, x: Lanes, y: Lanes) -> int:
+    pixel_size = np.sqrt(max(profile.xx, profile.yy) + abs(profile.xy))
+    nearest = np.fmax(np.sqrt(_radius(profile, x, y)[0]) - pixel_size, 0)
+    squared = pixel_size**2 * max(profile.alpha / 2, 1) / (1 + nearest * nearest)
+    if profile.gaussian > 0:
+        inside = profile.steepness * nearest * nearest < 25
+        in_core = max(pixel_size**2 * profile.steepness, _COARSEST[1] ** 2)
+        squared = np.fmax(squared, np.where(inside, in_core, 0))
+    rule = 0
+    while any_lane(squared > _COARSEST[rule] ** 2):
+        rule += 1
+    return rule
+
+
+@inlined
+def _radius(profile: Profile, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """q², and half its gradient."""
+    hx, hy = profile.xx * x + profile.xy * y, profile.xy * x + profile.yy * y
+    return x * hx + y * hy, hx, hy
+
+
+@inlined
+def _king(profile: Profile, q_squared: Lanes) -> Lanes:
+    return profile.king * np.exp(-profile.alpha * np.log1p(q_squared))
+
+
+@inlined
+def _series(profile: Profile, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """f + ∇²f/24 and its gradient, in the King's wings. The fₙ are ±derivatives in q²."""
+    q_squared, hx, hy = _radius(profile, x, y)
+    f, inverse = _king(profile, q_squared), 1 / (1 + q_squared)
+    f1 = f * inverse * profile.alpha
+    f2 = f1 * inverse * (profile.alpha + 1)
+    f3 = f2 * inverse * (profile.alpha + 2)
+    trace, slope = (profile.xx + profile.yy) / 12, (hx * hx + hy * hy) * (1 / 6)
+    decline, turn = 2 * (f1 - trace * f2 + slope * f3), f2 * (1 / 3)
+    return (
+        f - trace * f1 + slope * f2,
+        decline * hx - turn * (profile.xx * hx + profile.xy * hy),
+        decline * hy - turn * (profile.xy * hx + profile.yy * hy),
+    )
+
+
+@inlined
+def _quadrature(
+    profile: Profile, x: Lanes, y: Lanes, rules: NDArray, rule: int
+) -> tuple[Lanes, Lanes, Lanes]:
+    p = px = py = splat(0)
+    for j in range(_ORDERS[rule]):
+        for i in range(_ORDERS[rule]):
+            q_squared, hx, hy = _radius(profile, x + rules[rule, 0, i], y + rules[rule, 0, j])
+            weight = rules[rule, 1, i] * rules[rule, 1, j]
+            value = weight * _king(profile, q_squared)
+            decline = profile.alpha * value / (1 + q_squared)
+            if profile.gaussian > 0:
+                core = (
+                    weight * profile.gaussian * np.exp(-np.fmin(profile.steepness * q_squared, 50))
+                )
+                value, decline = value + core, decline + profile.steepness * core
+            p, px, py = p + value, px + decline * hx, py + decline * hy
+    return p, 2 * px, 2 * py

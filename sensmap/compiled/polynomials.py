@@ -1,0 +1,60 @@
+"""Fixed polynomials in many variables, compiled to one multiply-add for each term."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from numba import types
+
+from sensmap.compiled.lanes import LANES, constant, intrinsic, larger, multiply_add, smaller
+
+Range = tuple[float, float]
+#: For each term, the indices of the variables that it multiplies, and its coefficient.
+Terms = Mapping[tuple[int, ...], float]
+
+
+class Polynomial(NamedTuple):
+    terms: Terms
+    value_range: Range
+
+
+def compile_polynomials(
+    polynomials: Sequence[Polynomial], variable_ranges: Mapping[int, Range]
+) -> Callable[..., Any]:
+    """A function for kernels, from a tuple of vectors to the tuple of the polynomials' values.
+
+    Variables and values are held at the ends of their ranges. NaN becomes the lower end.
+    """
+    result = types.UniTuple(LANES, len(polynomials))
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        variables = {
+            index: _held(builder, builder.extract_value(args[0], index), ends)
+            for index, ends in variable_ranges.items()
+        }
+        values = [
+            _held(builder, _horner(builder, terms, variables), ends) for terms, ends in polynomials
+        ]
+        return context.make_tuple(builder, result, values)
+
+    return intrinsic(lambda typing, variables: (result(variables), lower))
+
+
+def _held(builder: Any, value: Any, ends: Range) -> Any:
+    return smaller(builder, larger(builder, value, constant(ends[0])), constant(ends[1]))
+
+
+def _horner(builder: Any, terms: Terms, variables: Mapping[int, Any]) -> Any:
+    """Factor out the variable that most terms have, and so on with what is left."""
+    value = constant(terms.get((), 0.0))
+    terms = {term: coefficient for term, coefficient in terms.items() if term}
+    while terms:
+        [(shared, _)] = Counter(index for term in terms for index in term).most_common(1)
+        quotient = {}
+        for term in [term for term in terms if shared in term]:
+            place = term.index(shared)
+            quotient[term[:place] + term[place + 1 :]] = terms.pop(term)
+        value = multiply_add(
+            builder, variables[shared], _horner(builder, quotient, variables), value
+        )
+    return value
