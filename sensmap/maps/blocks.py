@@ -121,7 +121,7 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
         origin=reach * stride + reach,
         stride=stride,
         offsets=offsets,
-        stamps=new_stamps(nodes, node_index),
+        stamps=new_stamps(nodes, node_index, len(footprint)),
         shares=np.array([image.share for image in field.images], np.float32),
         residuals=residuals,
         exposure_unit=exposure_unit,

@@ -103,7 +103,8 @@ def _step_areas(
     """For each image, the area of the pixels whose limit is at most each row."""
     # The leading bits index a table of first guesses.
     bits = _bits(rows)
-    first_rows = np.searchsorted(bits, np.arange(bits[0], bits[-1] + 1, 1 << _TABLE_SHIFT))
+    starts = np.arange(bits[0], bits[-1] + 1, 1 << _TABLE_SHIFT, np.int32)
+    first_rows = np.searchsorted(bits, starts).astype(np.uint32)
     histograms = {name: np.zeros(len(rows)) for name in limits}
     height, width = next(iter(limits.values())).shape
     step = max(_PIXELS_AT_ONCE // width, 1)
@@ -122,7 +123,8 @@ def _add_to_histogram(
     for pixel in range(len(values)):
         value = values[pixel]
         if rows[0] <= value <= rows[-1]:
-            row = first_rows[(value - rows[0]) >> _TABLE_SHIFT]
+            row = first_rows[np.uint32(value - rows[0]) >> _TABLE_SHIFT]
+            row += rows[row] < value  # Usually enough, and without a branch to guess wrong.
             while rows[row] < value:
                 row += 1
             histogram[row] += area[pixel]

@@ -150,7 +150,7 @@ def sum_footprint(block: Block, segment: Segment, image: int, rate: Lanes) -> Fi
         return sums
     # Beside a gap the position takes much of the variance, and its sums must be more complete.
     on_chip = np.fmax(load_record(segment.footprints, image, Footprint).on_chip, 0.05)
-    least_weight = (11 - 10 * on_chip) * np.exp(-6 * np.log(on_chip)) / _WING_SHARE
+    least_weight = (11 - 10 * on_chip) * np.exp(-5 * np.log(on_chip)) / _WING_SHARE
     wing_mean = wing_ratio = zero
     for ring in range(segment.wings.shape[1]):
         reach_ring(block.stamps, segment.stencil, image, tile, ring)

@@ -35,23 +35,24 @@ class Stencil(NamedTuple):
     sloped: NDArray[np.int32]  # (image, 2): the range of cells whose slopes are ready
 
 
-def new_stamps(nodes: NDArray[np.float32], node_index: NDArray[np.int64]) -> Stamps:
-    """Fill in the sums of `nodes`, and rank their cells."""
+def new_stamps(nodes: NDArray[np.float32], node_index: NDArray[np.int64], pixels: int) -> Stamps:
+    """Fill in the sums of `nodes`, and rank their cells. The footprint has this many `pixels`."""
     shape, rings = (len(nodes), len(node_index)), nodes.shape[-1] // WIDTH - 1
     order, spans = np.empty((*shape, rings * WIDTH), np.uint32), np.empty((*shape, rings, 2), "i4")
     stamps = Stamps(nodes, node_index, order, spans)
-    _complete(stamps, nodes.view(np.int32), np.empty(_FAINTEST + 2, np.uint32))
+    _complete(stamps, nodes.view(np.int32), pixels, np.empty(_FAINTEST + 2, np.uint32))
     return stamps
 
 
 def new_stencil(stamps: Stamps) -> Stencil:
     images, _, parts, cells = stamps.nodes.shape
     parabolas = aligned(images, parts, 3, cells)
+    parabolas.fill(0)  # The centre is ranked with a padding cell, which lies beyond the spans.
     return Stencil(parabolas, np.empty(2, np.float32), np.empty((images, 2), np.int32))
 
 
 @kernel
-def _complete(stamps: Stamps, bits: NDArray, starts: NDArray) -> None:
+def _complete(stamps: Stamps, bits: NDArray, pixels: int, starts: NDArray) -> None:
     end = stamps.order.shape[2]
     for image in range(len(bits)):
         for node in range(bits.shape[1]):
@@ -65,34 +66,39 @@ def _complete(stamps: Stamps, bits: NDArray, starts: NDArray) -> None:
             stamps.nodes[image, node, SLOPE_X, end] = total(power)
             stamps.nodes[image, node, SLOPE_Y, end] = total(slopes)
         for tile in range(len(stamps.node_index)):
-            _rank(stamps, bits, starts, image, tile)
+            _rank(stamps, bits, starts, (image, tile), pixels - 1)
 
 
 @inlined
-def _faintness(bits: int) -> int:
+def _faintness(bits: NDArray, image: int, node: int, cell: int, opposite: int) -> int:
     """Quarter octaves below 1, which are fine enough to sort by counting."""
-    return np.uint64(min(max((_BITS_OF_ONE - bits) >> (_OCTAVE_BITS - 2), 0), _FAINTEST))  # type: ignore[return-value]
+    brighter = max(bits[image, node, VALUE, cell], bits[image, node, VALUE, opposite])
+    return min(max((_BITS_OF_ONE - brighter) >> (_OCTAVE_BITS - 2), 0), _FAINTEST)
 
 
 @shared
-def _rank(stamps: Stamps, bits: NDArray, starts: NDArray, image: int, tile: int) -> None:
-    centre, cells = stamps.node_index[tile, 4], stamps.order.shape[2]
+def _rank(stamps: Stamps, bits: NDArray, starts: NDArray, at: tuple, last: int) -> None:
+    """Opposite cells go together: a core that is cut off unevenly would pull at the source."""
+    image, tile = at
+    node, cells = stamps.node_index[tile, 4], stamps.order.shape[2]
     for level in range(len(starts)):
         starts[level] = 0
-    for cell in range(cells):
-        starts[_faintness(bits[image, centre, VALUE, cell]) + np.uint64(1)] += 1
+    for cell in range(last // 2 + 1):
+        starts[_faintness(bits, image, node, cell, last - cell) + 1] += 2
     for level in range(1, len(starts)):
         starts[level] += starts[level - 1]
-    for cell in range(cells):
-        level = _faintness(bits[image, centre, VALUE, cell])
+    for cell in range(last // 2, -1, -1):
+        level = _faintness(bits, image, node, cell, last - cell)
         stamps.order[image, tile, starts[level]] = cell
-        starts[level] += 1
-    first, last = cells, 0
-    for ring in range(cells // WIDTH):
-        for rank in range(WIDTH):
-            cell = np.int64(stamps.order[image, tile, ring * WIDTH + rank]) & -WIDTH  # type: ignore[assignment]
-            first, last = min(first, cell), max(last, cell + WIDTH)
-        stamps.spans[image, tile, ring, 0], stamps.spans[image, tile, ring, 1] = first, last
+        stamps.order[image, tile, starts[level] + 1] = last - cell if 2 * cell < last else last + 1
+        starts[level] += 2
+    for cell in range(last + 2, cells):
+        stamps.order[image, tile, cell] = cell
+    first = last
+    for rank in range(0, cells, 2):
+        first = min(first, np.int64(stamps.order[image, tile, rank]))  # type: ignore[arg-type]
+        stamps.spans[image, tile, rank // WIDTH, 0] = first & -WIDTH
+        stamps.spans[image, tile, rank // WIDTH, 1] = (last - first + WIDTH) & -WIDTH
 
 
 @shared

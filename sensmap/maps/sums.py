@@ -14,6 +14,7 @@ from sensmap.maps.selection import Selection
 # limit, to 40% in the pass slope and to 9% in the steepness.
 _KEYS = tuple(Selection._fields.index(name) for name in ("limit", "pass_slope", "steepness"))
 _DROPPED_BITS = (15, 22, 20)
+_PARAMETERS = len(Selection._fields)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class SelectionSums:
 
         Limits that count as alike may differ 2^`coarsen` times more than usual.
         """
-        columns = np.ascontiguousarray(parameters, np.float32).reshape(len(Selection._fields), -1)
+        columns = np.ascontiguousarray(parameters, np.float32).reshape(_PARAMETERS, -1)
         area = np.ascontiguousarray(area, float).reshape(-1)
         slots = np.full(1 << (2 * len(area)).bit_length(), -1, np.int32)
         keys, sums = np.empty(len(area), np.int64), np.empty((len(area), len(columns) + 1))
@@ -43,7 +44,7 @@ class SelectionSums:
 
     @classmethod
     def merge(cls, parts: Iterable["SelectionSums"]) -> "SelectionSums":
-        parts = [cls(np.empty((len(Selection._fields), 0), np.float32), np.empty(0)), *parts]
+        parts = [cls(np.empty((_PARAMETERS, 0), np.float32), np.empty(0)), *parts]
         parameters = np.concatenate([part.parameters for part in parts], axis=1)
         return cls.of_pixels(parameters, np.concatenate([part.area for part in parts]))
 
@@ -95,8 +96,8 @@ def _sum_alike(
             for index in range(sums.shape[1]):
                 sums[kinds, index] = 0
             kinds += 1
-        kind = slots[slot]
-        sums[kind, 0] += area[pixel]
-        for index in range(len(parameters)):
-            sums[kind, index + 1] += area[pixel] * parameters[index, pixel]
+        kind, weight = np.uint32(slots[slot]), area[pixel]
+        sums[kind, 0] += weight
+        for index in range(_PARAMETERS):
+            sums[kind, index + 1] += weight * parameters[index, pixel]
     return kinds

@@ -60,9 +60,11 @@ def _integrate(
     for source in range(len(profiles)):
         xx, xy, yy, king, alpha, gaussian, steepness = profiles[source]
         profile = Profile(xx, xy, yy, king, alpha, gaussian, steepness)
+        # In units of the core's minor axis.
+        pixel_size = np.sqrt((xx + yy) / 2 + np.hypot((xx - yy) / 2, xy))
         for start in range(0, centres.shape[1], WIDTH):
             x, y = load(centres, (0, start)), load(centres, (1, start))
-            rule = _choose_rule(profile, x, y)
+            rule = _choose_rule(profile, pixel_size, x, y)
             p, px, py = (
                 _series(profile, x, y) if rule == 0 else _quadrature(profile, x, y, rules, rule)
             )
@@ -75,9 +77,8 @@ def _integrate(
 
 
 @inlined
-def _choose_rule(profile: Profile, x: Lanes, y: Lanes) -> int:
-    pixel_size = np.sqrt(max(profile.xx, profile.yy) + abs(profile.xy))
-    nearest = np.fmax(np.sqrt(_radius(profile, x, y)[0]) - pixel_size, 0)
+def _choose_rule(profile: Profile, pixel_size: float, x: Lanes, y: Lanes) -> int:
+    nearest = np.fmax(np.sqrt(_radius(profile, x, y)[0]) - pixel_size * 0.5**0.5, 0)
     squared = pixel_size**2 * max(profile.alpha / 2, 1) / (1 + nearest * nearest)
     if profile.gaussian > 0:
         inside = profile.steepness * nearest * nearest < 25
