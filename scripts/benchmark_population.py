@@ -51,7 +51,7 @@ def likelihoods() -> None:
     model = LDDE.on_mesh(sample.mesh, sample.likelihood, nh_measured=False, seed=0)
     ours = Problem(model, sample.likelihood).log_likelihood
 
-    weights = mocks.volume(z) / prior * domain.holds(log_l, z)
+    weights = mocks.volume(z) / prior * ((log_l >= 41) & (log_l <= 47))
     used = np.array([fate.value == "fitted" for fate in sample.fates])
     log_l, z, weights = log_l[used], z[used], weights[used]
     edges = np.geomspace(0.001, 7, 101)

@@ -181,4 +181,4 @@ class Workload:
 
     @property
     def _area(self) -> float:
-        return self.pick(100, 2000, 20_000) / 330
+        return self.pick(100, 2000, 20_000) / 890

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from astropy.io.fits import HDUList, PrimaryHDU
 
 from sensmap.api.table_result import TableResult
 from sensmap.compiled.threads import run_in_threads
@@ -13,7 +14,7 @@ from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike, atomic_write, check_output
 from sensmap.io.grids import grid_table
 from sensmap.io.images import ImageSource
-from sensmap.io.injections import counts_file, position_list, read_recovered
+from sensmap.io.injections import counts_header, position_list, read_recovered
 from sensmap.io.results import table_format, write_fits
 from sensmap.io.setup import Setup, load_setup
 from sensmap.simulation.fitter import Scene, inject_and_fit
@@ -151,8 +152,13 @@ def write_injections(
     with ExitStack() as pending:
         temporaries = [pending.enter_context(atomic_write(path)) for path in paths]
         write_fits(position_list(observation, nodes), temporaries[-1])
-        for index in range(images):
-            write_fits(counts_file(observation, draw(index)), temporaries[index])
+        header = counts_header(observation)
+
+        def write(index: int) -> None:
+            write_fits(HDUList([PrimaryHDU(draw(index), header)]), temporaries[index])
+
+        for _ in run_in_threads(write, range(images), threads):
+            pass
     return paths
 
 

@@ -234,7 +234,7 @@ def _describe_sample(sample: Sample, catalogue: Catalogue, report: Report) -> No
             f"only {fitted.sum()} of {len(fitted)} sources have area and lie in the model's range; "
             "check the units and the ranges"
         )
-    sampled = np.isin(np.arange(len(sources)), list(sources.samples))
+    sampled = sources.sampled
     kinds = {
         "NSAMPLED": (sampled, "with samples"),
         "NNOZ": (sources.lack_redshift, "with a flat redshift"),

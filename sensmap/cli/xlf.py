@@ -10,7 +10,7 @@ import sys
 
 from sensmap.cli.options import add_options, positive_integer
 from sensmap.cli.population import add_shared_arguments, fit_and_write
-from sensmap.cli.running import importing
+from sensmap.cli.running import announce_compilation, importing
 
 _OWN = (
     *("redshift_column", "nh_column", "samples", "photoz", "id_column", "likelihood"),
@@ -69,4 +69,5 @@ def run(args: argparse.Namespace) -> None:
         from sensmap.api.xlf import luminosity_function
 
     args.progress = not args.quiet and sys.stdout.isatty()
-    fit_and_write(luminosity_function, args, *_OWN)
+    with announce_compilation(quiet=args.quiet):
+        fit_and_write(luminosity_function, args, *_OWN)

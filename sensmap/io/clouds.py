@@ -80,31 +80,40 @@ class PerSource:
                 known[np.searchsorted(self.everyone.rows, self.catalogue.rows)]
             )
         }
-        theirs = labels(table, *names, *ID, source=name)
-        distinct, group, sizes = np.unique(theirs, return_inverse=True, return_counts=True)
-        if not np.isin(distinct, known).any():
+        distinct, group = _distinct_labels(table, *names, *ID, source=name)
+        sizes = np.bincount(group, minlength=len(distinct))
+        if not np.isin(distinct[sizes > 0], known).any():
             raise SensmapError(f"{name}: none of its identifiers is in {self.everyone.name}")
         groups = np.split(np.argsort(group, kind="stable"), np.cumsum(sizes)[:-1])
         for label, rows in zip(distinct, groups, strict=True):
-            if label in index_of:
+            if len(rows) and label in index_of:
                 yield index_of[label], label, rows
 
 
 def labels(table: Table, *names: str, source: object = "table") -> NDArray[np.str_]:
     """A column of identifiers as text, in which 7, 7.0 and 007 are the same."""
-    cells = np.char.strip(
-        np.asarray(np.ma.filled(column(table, *names, source=source).astype(str), ""))
-    )
-    distinct, where = np.unique(cells, return_inverse=True)
-    plain = [cell.removesuffix(".0") for cell in distinct.tolist()]
-    return np.array([str(int(cell)) if cell.isdecimal() else cell for cell in plain], str)[where]
+    distinct, where = _distinct_labels(table, *names, source=source)
+    return distinct[where]
+
+
+def _distinct_labels(
+    table: Table, *names: str, source: object
+) -> tuple[NDArray[np.str_], NDArray[np.intp]]:
+    """The different `labels`, and which each row has. Millions of samples share a few thousand."""
+    cells = np.ma.asarray(column(table, *names, source=source))
+    values, where = np.unique(cells.data, return_inverse=True)
+    plain = [cell.strip().removesuffix(".0") for cell in values.astype(str).tolist()]
+    plain = [str(int(cell)) if cell.isdecimal() else cell for cell in plain]
+    where[np.ma.getmaskarray(cells)] = len(plain)
+    distinct, same = np.unique([*plain, ""], return_inverse=True)
+    return distinct, same[where]
 
 
 def sources_of_samples(table: Table, id_column: str | None, name: str) -> Catalogue:
     """A catalogue with a row for each source in a table of samples: that source's first."""
     if not find_column(table, *LOG_L):
         raise SensmapError(f"{name}: give --flux-column, or --samples with a column LOG_L")
-    identifiers = labels(table, *((id_column,) if id_column else ID), source=name)
+    identifiers = _distinct_labels(table, *((id_column,) if id_column else ID), source=name)[1]
     first = np.sort(np.unique(identifiers, return_index=True)[1])
     return Catalogue(table[first], name, first + 1)
 

@@ -22,12 +22,12 @@ _MATCH_PIXELS = 5
 _INSTRUMENT_IDS = {"pn": 1, "MOS1": 2, "MOS2": 3}
 
 
-def counts_file(observation: Observation, counts: NDArray) -> fits.HDUList:
-    """A simulated image, with the observation's own frame and keywords."""
+def counts_header(observation: Observation) -> fits.Header:
+    """For a simulated image: the observation's own frame and keywords."""
     header = frame_header(observation.wcs, observation.header)
     header.extend(observation_cards(observation.header))
     header.update(stamp(KIND))
-    return fits.HDUList([fits.PrimaryHDU(counts, header)])
+    return header
 
 
 def position_list(observation: Observation, nodes: Nodes) -> fits.HDUList:

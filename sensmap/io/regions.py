@@ -3,8 +3,7 @@
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import compress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,14 @@ from numpy.typing import NDArray
 
 from sensmap.errors import SensmapError
 
-_ROWS_AT_ONCE = 256
-_SIZES = ("radius", "outer_radius", "width", "height", "outer_width", "outer_height")
-_MAX_POLYGON_DEG = 60
+
+@dataclass(frozen=True, eq=False)
+class RegionFile:
+    """One source's shapes, ready for any map. `holes` are those marked with ``-``."""
+
+    solids: list[Any]
+    holes: list[Any]
+    is_on_sky: bool
 
 
 def region_mask(
@@ -40,14 +44,14 @@ def region_mask(
     if not included and not excluded:
         return None
     mask = np.full(shape, not included)
-    for shapes in included:
-        mask |= _covered(shapes, wcs, shape, holes_alone_keep_rest=True)
-    for shapes in excluded:
-        mask &= ~_covered(shapes, wcs, shape, holes_alone_keep_rest=False)
+    for file in included:
+        mask |= _covered(file, wcs, shape, holes_alone_keep_rest=True)
+    for file in excluded:
+        mask &= ~_covered(file, wcs, shape, holes_alone_keep_rest=False)
     return mask
 
 
-def read_regions(sources: Any) -> list[list[Any]]:
+def read_regions(sources: Any) -> list[RegionFile]:
     """The shapes of each source, which `region_mask` takes in place of the files.
 
     A source is a DS9 or CRTF region file, or an object of the `regions` package.
@@ -57,9 +61,11 @@ def read_regions(sources: Any) -> list[list[Any]]:
     return [_shapes(s) for s in (sources if isinstance(sources, list | tuple) else [sources])]
 
 
-def _shapes(source: Any) -> list[Any]:
+def _shapes(source: Any) -> RegionFile:
     import regions
 
+    if isinstance(source, RegionFile):
+        return source
     name = "the region"
     if isinstance(source, str | os.PathLike):
         name, source = os.fspath(source), _read(Path(source).expanduser())
@@ -70,7 +76,11 @@ def _shapes(source: Any) -> list[Any]:
     shapes = [shape for shape in shapes if not type(shape).__name__.startswith(labels)]
     if not shapes:
         raise SensmapError(f"{name}: holds no region that has an area")
-    return shapes
+    return RegionFile(
+        _gathered([shape for shape in shapes if shape.meta.get("include", True)]),
+        _gathered([shape for shape in shapes if not shape.meta.get("include", True)]),
+        all(isinstance(shape, regions.SkyRegion) for shape in shapes),
+    )
 
 
 def _read(path: Path) -> Any:
@@ -99,81 +109,46 @@ def _read(path: Path) -> Any:
 
 
 def _covered(
-    shapes: list[Any], wcs: WCS, shape: tuple[int, int], *, holes_alone_keep_rest: bool
+    file: RegionFile, wcs: WCS, shape: tuple[int, int], *, holes_alone_keep_rest: bool
 ) -> NDArray[np.bool_]:
     """One file's shapes, less its holes.
 
     A file of holes alone is a list of places to leave out, whether it is included or excluded.
     """
-    solids = [region for region in shapes if region.meta.get("include", True)]
-    holes = [region for region in shapes if not region.meta.get("include", True)]
+    from regions import PixelRegion, SkyRegion
+
+    from sensmap.io.figures import paint_pixel_region
+
+    solids, holes = file.solids, file.holes
     if not solids and not holes_alone_keep_rest:
         solids, holes = holes, []
     covered = np.full(shape, not solids)
-    for regions, value in ((solids, True), (holes, False)):
-        for region in _on_grid(regions, wcs, shape):
-            _paint(covered, region, value)
+    for parts, value in ((solids, True), (holes, False)):
+        for part in parts:
+            if isinstance(part, PixelRegion):
+                paint_pixel_region(covered, part, value)
+            elif not wcs.has_celestial:
+                raise SensmapError("a map with no sky coordinates needs regions in image coordinates")
+            elif isinstance(part, SkyRegion):
+                paint_pixel_region(covered, part.to_pixel(wcs), value)
+            else:
+                part.paint(covered, wcs, value)
     return covered
 
 
-def _on_grid(shapes: list[Any], wcs: WCS, shape: tuple[int, int]) -> Iterator[Any]:
-    """The shapes in pixels, leaving out those that are far from the grid."""
-    from regions import PixelRegion
+def _gathered(shapes: list[Any]) -> list[Any]:
+    """The shapes, with those on the sky joined into `Figures` and `Polygons` by their frame."""
+    from regions import SkyRegion
 
-    centred = defaultdict(list)
-    for region in shapes:
-        if isinstance(region, PixelRegion):
-            yield region
-        elif not wcs.has_celestial:
-            raise SensmapError("a map with no sky coordinates needs regions in image coordinates")
-        elif hasattr(region, "center"):
-            frame = region.center.frame
-            centred[frame.name, getattr(frame, "equinox", None)].append(region)
-        elif not hasattr(region, "vertices") or _has_projection(region.vertices, wcs):
-            yield region.to_pixel(wcs)
-    for group in centred.values():
-        yield from (region.to_pixel(wcs) for region in compress(group, _near(group, wcs, shape)))
+    from sensmap.io.figures import Figures, Polygons
 
-
-def _near(shapes: list[Any], wcs: WCS, shape: tuple[int, int]) -> NDArray[np.bool_]:
-    """Which shapes could touch the grid. Projecting a survey's star masks one by one is slow."""
-    from astropy.coordinates import SkyCoord
-
-    centres = [region.center.frame.represent_as("unitspherical") for region in shapes]
-    angles = np.transpose([(centre.lon.deg, centre.lat.deg) for centre in centres])
-    frame = shapes[0].center.frame.replicate_without_data(representation_type="unitspherical")
-    pixels = np.transpose(wcs.world_to_pixel(SkyCoord(*angles, unit="deg", frame=frame)))
-    outside = (pixels - pixels.clip(-1, shape[::-1])) @ wcs.pixel_scale_matrix.T
-    sizes = [
-        max(getattr(region, name).to_value("deg") for name in _SIZES if hasattr(region, name))
-        for region in shapes
-    ]
-    return np.hypot(*outside.T) <= 2 * np.array(sizes)
-
-
-def _has_projection(vertices: Any, wcs: WCS) -> bool:
-    """False for a polygon on the far side of the sky."""
-    if np.isfinite(wcs.world_to_pixel(vertices)).all():
-        return True
-    if vertices.separation(wcs.pixel_to_world(0, 0)).deg.min() < _MAX_POLYGON_DEG:
-        raise SensmapError(
-            "a polygon reaches too far round the sky to be drawn on this map; split it"
-        )
-    return False
-
-
-def _paint(image: NDArray[np.bool_], region: Any, value: bool) -> None:
-    from regions import PixCoord, RegionMeta
-
-    box, (rows, columns) = region.bounding_box, image.shape
-    left, right = max(box.ixmin, 0), min(box.ixmax, columns)
-    if left >= right:
-        return
-    top = min(box.iymax, rows)
-    solid = region
-    if not region.meta.get("include", True):
-        solid = region.copy(meta=RegionMeta())
-    for start in range(max(box.iymin, 0), top, _ROWS_AT_ONCE):
-        window = np.s_[start : min(start + _ROWS_AT_ONCE, top), left:right]
-        y, x = np.mgrid[window]
-        image[window][solid.contains(PixCoord(x, y))] = value
+    groups, others = defaultdict(list), []
+    for shape in shapes:
+        place = getattr(shape, "center", getattr(shape, "vertices", None))
+        if isinstance(shape, SkyRegion) and place is not None:
+            kind = Figures if hasattr(shape, "center") else Polygons
+            attributes = (getattr(place.frame, name, None) for name in ("equinox", "obstime"))
+            groups[kind, place.frame.name, *attributes].append(shape)
+        else:
+            others.append(shape)
+    return [key[0].of(group) for key, group in groups.items()] + others

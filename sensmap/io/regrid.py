@@ -1,5 +1,6 @@
 """Bringing maps onto another pixel grid, without smearing their gaps into their data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -13,7 +14,9 @@ from sensmap.maps.field import BACKGROUND_FILLER, Window
 
 # Grids that agree this well, in pixels, are the same: SAS's differ by 1e-5.
 _TOLERANCE = 0.01
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = 128
+# In pixels: the spacing of the exact positions, and the error allowed between them.
+_LATTICE, _LATTICE_ERROR = 16, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,35 +121,44 @@ def _pair(position: NDArray[np.float32], size: int) -> list[tuple[NDArray, NDArr
 
 
 def _trace(source: Grid, target: Grid) -> list[_Block]:
-    """Reproject the source's own pixel coordinates, which then serve for every map on it."""
-    from reproject import reproject_interp
-
+    """Find the target's pixels on the source, which then serves for every map on it."""
     rows, columns = _window_on(source, target)
     if columns.start >= columns.stop:
         return []
-    ramps = np.indices(source.shape, np.float32)
-    # Slicing checks an image size that a user's WCS may carry from another image.
-    unbounded = target.wcs.deepcopy()
-    unbounded.pixel_shape = target.shape[::-1]
     blocks = []
     for start in range(rows.start, rows.stop, _ROWS_AT_ONCE):
         window = slice(start, min(start + _ROWS_AT_ONCE, rows.stop)), columns
-        y, x = reproject_interp(
-            (ramps, source.wcs),
-            unbounded[window],
-            shape_out=tuple(part.stop - part.start for part in window),
-            roundtrip_coords=False,
-            return_footprint=False,
-        )
-        inside = np.isfinite(x)
+        # Rounding keeps a shift of exactly half a pixel from tipping either way at random.
+        x, y = (along.round(4) for along in _positions(source, target, window))
+        inside = (x >= -0.5) & (y >= -0.5) & (x <= source.shape[1] - 0.5) & (y <= source.shape[0] - 0.5)
         y, x = (
-            # Rounding keeps a shift of exactly half a pixel from tipping either way at random.
-            along[inside].round(4).clip(0, size - 1).astype(np.float32)
+            along[inside].astype(np.float32).clip(0, size - 1)
             for along, size in zip((y, x), source.shape, strict=True)
         )
         nearest = (y + 0.5).astype(np.int32) * source.shape[1] + (x + 0.5).astype(np.int32)
         blocks.append(_Block(window, inside, x, y, nearest))
     return blocks
+
+
+def _positions(source: Grid, target: Grid, window: Window) -> Sequence[NDArray[np.float64]]:
+    """x and y on the source. Where they are smooth, they are interpolated from a lattice."""
+
+    def exact(spacing: int, beyond: int) -> NDArray[np.float64]:
+        y, x = np.mgrid[tuple(slice(part.start, part.stop + beyond, spacing) for part in window)]
+        return np.array(pixel_to_pixel(target.wcs, source.wcs, x, y))
+
+    lattice = exact(_LATTICE, beyond=2 * _LATTICE)
+    # A straight line errs by an eighth of the second difference.
+    if not all(np.all(abs(np.diff(lattice, 2, axis)) < 8 * _LATTICE_ERROR) for axis in (1, 2)):
+        return list(exact(1, beyond=0))
+    rows, columns = (np.arange(part.stop - part.start) / _LATTICE for part in window)
+    return [_between(_between(along.T, columns).T.copy(), rows) for along in lattice]
+
+
+def _between(nodes: NDArray[np.float64], places: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Linear interpolation between rows."""
+    below = places.astype(int)
+    return nodes[below] + np.diff(nodes, axis=0)[below] * (places - below)[:, None]
 
 
 def _window_on(source: Grid, target: Grid) -> Window:

@@ -1,5 +1,6 @@
 """Each source as a cloud of weighted samples in (log L, z, log N_H), whatever is known of it."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from sensmap.population.mesh import Axis, Floats, cells
 from sensmap.population.selection import AreaCurve, SampledResponse
+from sensmap.population.spreading import Clouds, weight_within
 from sensmap.population.universe import MAX_REDSHIFT, NH_RANGE, Universe
 
 # A ≈ 0 means this much less than in the rest of the same cloud. The survey's whole area is no
@@ -18,7 +20,7 @@ from sensmap.population.universe import MAX_REDSHIFT, NH_RANGE, Universe
 _UNSEEN = 1e-3
 _NEGLIGIBLE = 1e-6
 _BATCH = 100_000
-_ONE = np.ones(1)
+_ZERO, _ONE = np.zeros(1), np.ones(1)
 
 Points = tuple[Floats, Floats]
 
@@ -54,6 +56,10 @@ class Sources:
         return sampled or bool(np.isfinite(self.log_nh).any())
 
     @cached_property
+    def sampled(self) -> NDArray[np.bool_]:
+        return np.isin(np.arange(len(self)), list(self.samples))
+
+    @cached_property
     def lack_redshift(self) -> NDArray[np.bool_]:
         lack = np.isnan(self.redshift)
         lack[list(self.photoz)] = False
@@ -80,10 +86,6 @@ class Domain:
         """Without N_H there is one cell, one dex wide, which leaves every density as it is."""
         return cells(*NH_RANGE, 0.25) if self.has_nh else cells(NH_RANGE[0], NH_RANGE[0] + 1, 1)
 
-    def holds(self, log_l: Floats, redshift: Floats) -> NDArray[np.bool_]:
-        inside = (log_l >= self.log_l[0]) & (log_l <= self.log_l[1])
-        return inside & (redshift >= self.redshift[0]) & (redshift <= self.redshift[1])
-
 
 class Fate(Enum):
     """Whether a source enters the fit, or why not."""
@@ -93,19 +95,36 @@ class Fate(Enum):
     OUTSIDE = "outside the model's range of luminosity and redshift"
 
 
-class Cloud(NamedTuple):
-    """One source's samples, with the volume in their weights.
+class Kinds(NamedTuple):
+    """Sources with the same cloud: one of each kind, each source's kind, and each kind's size."""
 
-    `unseen` is the share of its weight where A ≈ 0, and `noise` its term for one noise detection.
+    first: NDArray[np.intp]
+    of_source: NDArray[np.intp]
+    size: NDArray[np.intp]
+
+
+class Batch(NamedTuple):
+    """The clouds of some sources, with the volume in their weights.
+
+    Only sources that are fitted have weight. `unseen` is the share of each one's weight where
+    A ≈ 0, and `noise` its term for one noise detection.
     """
+
+    clouds: Clouds
+    fates: NDArray[np.object_]
+    unseen: Floats
+    noise: Floats
+
+
+class _Draft(NamedTuple):
+    """One source's `Clouds`, before distance and area enter. Shifts of a flux are log fluxes."""
 
     log_l: Floats
     redshift: Floats
     log_nh: Floats
     weight: Floats
-    fate: Fate
-    unseen: float
-    noise: float
+    shifts: Floats = _ZERO
+    shift_weights: Floats = _ONE
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,100 +145,137 @@ class CloudMaker:
     domain: Domain
     times_area: bool = False
 
-    def batches(self) -> Iterator[list[Cloud]]:
-        """All the sources' clouds in order, a bounded number of samples at a time."""
-        batch, size = [], 0
-        for index in range(len(self.sources)):
-            batch.append(self.cloud(index))
-            size += len(batch[-1].weight)
-            if size > _BATCH or index == len(self.sources) - 1:
-                yield batch
-                batch, size = [], 0
+    @cached_property
+    def kinds(self) -> Kinds:
+        """The largest clouds are those of sources without a redshift, and many are the same."""
+        sources, own = self.sources, np.zeros(len(self.sources))
+        for tabulated in (sources.samples, sources.photoz):
+            own[list(tabulated)] = np.add(list(tabulated), 1)
+        flux = sources.log_flux
+        if isinstance(self.selection, SampledResponse):
+            flux = np.where(self._reaches, self._bins, flux)
+        known = np.nan_to_num([own, self._reaches, flux, sources.redshift, sources.log_nh], nan=np.inf)
+        return Kinds(*np.unique(known, axis=1, return_index=True, return_inverse=True, return_counts=True)[1:])
 
-    def cloud(self, index: int) -> Cloud:
-        unseen = noise = 0.0
+    def batches(self) -> Iterator[Batch]:
+        """The clouds of all `kinds` in order, a bounded number of places at a time."""
+        drafts, size, examples = [], 0, self.kinds.first
+        for done, index in enumerate(examples.tolist(), start=1):
+            drafts.append(self._draft(index))
+            size += len(drafts[-1].weight) + len(drafts[-1].shifts)
+            if size > _BATCH or done == len(examples):
+                yield self._batch(drafts, examples[done - len(drafts) : done])
+                drafts, size = [], 0
+
+    def _batch(self, drafts: list[_Draft], rows: NDArray[np.intp]) -> Batch:
+        log_l, redshift, log_nh, weight, *shifts = map(np.concatenate, zip(*drafts, strict=True))
+        starts, shift_starts = (np.cumsum([0, *(len(d[n]) for d in drafts)]) for n in (3, 4))
+        redshift, log_nh = np.clip(redshift, 1e-6, MAX_REDSHIFT), np.clip(log_nh, *NH_RANGE)
+
+        def by_source(values: NDArray) -> Floats:
+            return np.add.reduceat(values, starts[:-1], dtype=float)
+
+        def by_place(values: NDArray) -> NDArray:
+            return np.repeat(values, np.diff(starts))
+
+        is_sampled, has_flux = self.sources.sampled[rows], self._has_flux[rows]
+        noise = self._noise[rows] * by_source(weight * self._noise_density(redshift))
+        dimming = self.universe.dimming(redshift, log_nh)
+        area = self.selection.area(log_l - dimming)
+        typical = by_source(weight * area) / by_source(weight)
+        seen = area > _UNSEEN * by_place(typical)
+        is_exact = is_sampled & (not self.times_area)
+        unseen = is_exact * by_source(weight * ~seen) / by_source(weight)
+        # With no flux or samples, all that is known is that it was detected, with the chance A.
+        weight *= np.where(by_place(has_flux), 1, np.where(by_place(is_exact), seen, area))
+        log_l += by_place(has_flux) * dimming
+
+        whole = by_source(weight) * np.add.reduceat(shifts[1], shift_starts[:-1])
+        weight *= (redshift >= self.domain.redshift[0]) & (redshift <= self.domain.redshift[1])
+        clouds = Clouds(starts, log_l, redshift, log_nh, weight, shift_starts, *shifts)
+        least = np.where(self.sources.lack_redshift[rows], 0, whole / 2)
+        is_fitted = weight_within(clouds, self.domain.log_l) > least
+        no_area = (whole == 0) & (by_source(redshift > self.domain.redshift[1]) == 0)
+        weight *= by_place(is_fitted) * self.universe.volume(redshift)
+        fates = np.array([Fate.OUTSIDE, Fate.FITTED, Fate.NO_AREA])[is_fitted + 2 * no_area]
+        return Batch(clouds, fates, unseen, noise)
+
+    def _draft(self, index: int) -> _Draft:
         if index in self.sources.samples:
-            log_l, redshift, log_nh, weight = self._from_samples(index)
-            area = self._area(log_l, redshift, log_nh)
-            seen = area > _UNSEEN * np.average(area, weights=weight)
-            unseen = 0.0 if self.times_area else float(weight[~seen].sum())
-            weight = weight * (area if self.times_area else seen)
-        elif np.isnan(self.sources.log_flux[index]):
-            # All that is known is that it was detected, and the chance of that is A.
-            log_l, redshift, log_nh, weight = self._spread(
-                self._flat_luminosity, index, is_flux=False
-            )
-            weight *= self._area(log_l, redshift, log_nh)
-        else:
-            fluxes, noise = self._true_fluxes(self.sources.log_flux[index])
-            log_l, redshift, log_nh, weight = self._spread(fluxes, index, is_flux=True)
-            noise *= self._noise_density(index) if noise else 0
-        keep = self.domain.holds(log_l, redshift) & (weight > 0)
-        least = 0 if self.sources.lack_redshift[index] else weight.sum() / 2
-        fate = Fate.FITTED if weight[keep].sum() > least else Fate.OUTSIDE
-        if not weight.any() and np.all(redshift <= self.domain.redshift[1]):
-            fate = Fate.NO_AREA
-        keep &= fate is Fate.FITTED
-        weight = weight[keep] * self.universe.volume(redshift[keep])
-        return Cloud(log_l[keep], redshift[keep], log_nh[keep], weight, fate, unseen, noise)
+            log_l, redshift, log_nh, weight = self.sources.samples[index]
+            if redshift is None:
+                redshift = np.full_like(log_l, self.sources.redshift[index])
+            if log_nh is None:
+                return self._with_columns(index, log_l, redshift, weight / weight.sum())
+            return _Draft(log_l, redshift, log_nh, weight / weight.sum())
+        redshift, weight = self._redshifts(index)
+        if self._has_flux[index]:
+            places = self._with_columns(index, np.zeros(len(weight)), redshift, weight)
+            return _Draft(*places[:4], *self._true_fluxes(index))
+        log_l, widths = self._flat_luminosity
+        pairs = np.repeat(log_l, len(weight)), np.tile(redshift, len(log_l))
+        return self._with_columns(index, *pairs, np.outer(widths, weight).ravel())
 
-    def _area(self, log_l: Floats, redshift: Floats, log_nh: Floats) -> Floats:
-        return self.selection.area(log_l - self.universe.dimming(redshift, log_nh))
+    def _with_columns(self, index: int, log_l: Floats, redshift: Floats, weight: Floats) -> _Draft:
+        """Every combination of these places with the source's column densities."""
+        log_nh = self.sources.log_nh[index]
+        columns, shares = (log_nh * _ONE, _ONE) if math.isfinite(log_nh) else self._flat_columns
+        places = log_l.repeat(len(columns)), redshift.repeat(len(columns))
+        log_nh = columns[None].repeat(len(weight), axis=0).ravel()
+        return _Draft(*places, log_nh, (weight[:, None] * shares).ravel())
 
-    def _from_samples(self, index: int) -> tuple[Floats, Floats, Floats, Floats]:
-        log_l, redshift, log_nh, weight = self.sources.samples[index]
-        if redshift is None:
-            redshift = np.full_like(log_l, self.sources.redshift[index])
-        if log_nh is None:
-            columns, shares = self._columns(index)
-            log_l, redshift = np.repeat([log_l, redshift], len(columns), axis=1)
-            log_nh, weight = np.tile(columns, len(weight)), np.outer(weight, shares).ravel()
-        redshift = np.clip(redshift, 1e-6, MAX_REDSHIFT)
-        return log_l, redshift, np.clip(log_nh, *NH_RANGE), weight / weight.sum()
+    def _true_fluxes(self, index: int) -> Points:
+        """The likelihood of a source's measured flux, over true fluxes."""
+        log_flux, reaches = self.sources.log_flux[index : index + 1], self._reaches[index]
+        if isinstance(self.selection, AreaCurve) or not reaches:
+            return log_flux, reaches * _ONE
+        return self._responses[self._bins[index]]
 
-    def _spread(
-        self, first: Points, index: int, *, is_flux: bool
-    ) -> tuple[Floats, Floats, Floats, Floats]:
-        """Every combination of a flux or luminosity with the source's redshifts and columns."""
-        (redshifts, in_z), (columns, in_nh) = self._redshifts(index), self._columns(index)
-        places = np.array([np.repeat(redshifts, len(columns)), np.tile(columns, len(redshifts))])
-        dimming = self.universe.dimming(*places) if is_flux else np.zeros(places.shape[1])
-        redshift, log_nh = np.tile(places, len(first[0]))
-        weight = np.outer(first[1], np.outer(in_z, in_nh)).ravel()
-        return np.add.outer(first[0], dimming).ravel(), redshift, log_nh, weight
+    @cached_property
+    def _has_flux(self) -> NDArray[np.bool_]:
+        return ~self.sources.sampled & ~np.isnan(self.sources.log_flux)
 
-    def _true_fluxes(self, log_flux: float) -> tuple[Points, float]:
-        """The likelihood of a measured flux over true fluxes, and under noise."""
+    @cached_property
+    def _reaches(self) -> NDArray[np.bool_]:
+        """Whether the survey can give each source's flux."""
         if isinstance(self.selection, AreaCurve):
-            return (log_flux * _ONE, _ONE * (self.selection.area(log_flux) > 0)), 0.0
-        response = self.selection
-        [column] = response.bins(log_flux)
-        weight = response.areas[:, column] * response.true.widths
-        weight *= log_flux >= response.fitted.knots[0]
-        matters = weight >= _NEGLIGIBLE * weight.max()
-        noise = 0.0 if response.noise is None else float(response.noise[column])
-        return (response.true.points[matters], weight[matters]), noise
+            return self.selection.area(self.sources.log_flux) > 0
+        return self.sources.log_flux >= self.selection.fitted.knots[0]
+
+    @cached_property
+    def _bins(self) -> NDArray[np.intp]:
+        assert isinstance(self.selection, SampledResponse)
+        return self.selection.bins(self.sources.log_flux)
+
+    @cached_property
+    def _responses(self) -> list[Points]:
+        """For each bin of fitted flux, the true fluxes that matter, and their weights."""
+        assert isinstance(self.selection, SampledResponse)
+        true = self.selection.true
+        weights = self.selection.areas.T * true.widths
+        matter = weights >= _NEGLIGIBLE * weights.max(axis=1, keepdims=True)
+        return [(true.points[kept], own[kept]) for own, kept in zip(weights, matter, strict=True)]
+
+    @cached_property
+    def _noise(self) -> Floats:
+        """How likely noise is to be given each source's flux."""
+        if isinstance(self.selection, AreaCurve) or self.selection.noise is None:
+            return np.zeros(len(self.sources))
+        return self._has_flux * self.selection.noise[self._bins]
 
     def _redshifts(self, index: int) -> Points:
-        if np.isfinite(self.sources.redshift[index]):
-            return min(self.sources.redshift[index], MAX_REDSHIFT) * _ONE, _ONE
+        if math.isfinite(self.sources.redshift[index]):
+            return self.sources.redshift[index : index + 1], _ONE
         steps = self._redshift_cells
         if index not in self.sources.photoz:
             return steps.points, steps.widths / steps.widths.sum()
         return _gathered(*self.sources.photoz[index], steps.knots)
 
-    def _columns(self, index: int) -> Points:
-        if np.isfinite(self.sources.log_nh[index]):
-            return np.clip(self.sources.log_nh[index], *NH_RANGE) * _ONE, _ONE
-        steps = self.domain.nh_cells
-        return steps.points, steps.widths / steps.widths.sum()
-
-    def _noise_density(self, index: int) -> float:
-        """How likely noise is to be given this source's redshift and column density."""
-        redshift, weight = self._redshifts(index)
+    def _noise_density(self, redshift: Floats) -> Floats:
+        """How likely noise is to be given these redshifts, and any one column density."""
         mean, width = self._log_redshift_spread
         density = np.exp(-0.5 * ((np.log(redshift) - mean) / width) ** 2) / redshift
-        return weight @ density / (np.sqrt(2 * np.pi) * width * self.domain.nh_cells.widths.sum())
+        return density / (np.sqrt(2 * np.pi) * width * self.domain.nh_cells.widths.sum())
 
     @cached_property
     def _log_redshift_spread(self) -> tuple[float, float]:
@@ -232,6 +288,11 @@ class CloudMaker:
     @cached_property
     def _redshift_cells(self) -> Axis:
         return self.domain.redshift_cells(200)
+
+    @cached_property
+    def _flat_columns(self) -> Points:
+        steps = self.domain.nh_cells
+        return steps.points, steps.widths / steps.widths.sum()
 
     @cached_property
     def _flat_luminosity(self) -> Points:

@@ -107,18 +107,22 @@ class Problem:
             return density, self.model.log_jacobian
         low, high = self.box[:, : len(own)]
         steps = 1e-7 * (high - low) * np.where(own < (low + high) / 2, 1, -1)
-        moved = np.array([self.model.density(trial) for trial in own + np.diag(steps)])
-        return density, ((moved - density) / np.maximum(density, _TINY) / steps[:, None]).T
+        slopes, inverse = np.empty((len(own), len(density))), 1 / np.maximum(density, _TINY)
+        for slope, trial, step in zip(slopes, own + np.diag(steps), steps, strict=True):
+            np.subtract(self.model.density(trial), density, out=slope)
+            slope *= inverse
+            slope *= 1 / step
+        return density, slopes.T
 
     def cost(self, parameters: Floats) -> tuple[float, Floats]:
         """Minus the log of the posterior, and its gradient."""
         own, n_noise = self.split(parameters)
         density, jacobian = self.linearised(own)
-        in_density, in_noise = self.likelihood.gradient(density, n_noise)
+        log_likelihood, in_density, in_noise = self.likelihood.with_gradient(density, n_noise)
         pull = np.zeros_like(own) if self.model.penalty is None else self.model.penalty @ own
         prior, slope, _ = self.noise_prior(n_noise)
         gradient = np.append(pull - in_density @ jacobian, slope - in_noise)[: len(parameters)]
-        return float(own @ pull) / 2 + prior - self.likelihood(density, n_noise), gradient
+        return float(own @ pull) / 2 + prior - log_likelihood, gradient
 
     def information(self, parameters: Floats) -> Floats:
         """The curvature of the cost, with ln(density) taken as linear in the parameters."""
@@ -134,7 +138,7 @@ class Problem:
         if self.model.penalty is not None:
             positive[:size, :size] += self.model.penalty
         positive[size:, size:] += self.noise_prior(n_noise)[2]
-        residuals = data.gradient(density, n_noise)[0]
+        residuals = data.with_gradient(density, n_noise)[1]
         observed = positive.copy()
         observed[:size, :size] -= _dense(jacobian.T @ _scale_rows(jacobian, residuals))
         # The residuals' term is zero on average, so it can go where it breaks the curvature.

@@ -54,11 +54,16 @@ class Likelihood:
 
     def __call__(self, density: Floats, n_noise: float = 0.0) -> float:
         """ln L for a density at the nodes and an expected number of noise-only detections."""
-        observed = np.sum(self.repeats * np.log(self.terms(density, n_noise)))
-        return float(observed - np.einsum("i,i", self.exposure, density) - n_noise)
+        return self._log(self.terms(density, n_noise), density, n_noise)
 
-    def gradient(self, density: Floats, n_noise: float = 0.0) -> tuple[Floats, float]:
-        """The derivatives of ln L in ln Φ at each node, and in the number of noise detections."""
-        inverse = self.repeats / self.terms(density, n_noise)
+    def with_gradient(self, density: Floats, n_noise: float = 0.0) -> tuple[float, Floats, float]:
+        """ln L, and its derivatives in ln Φ at each node and in the number of noise detections."""
+        terms = self.terms(density, n_noise)
+        inverse = self.repeats / terms
         in_noise = 0.0 if self.noise is None else float(self.noise @ inverse) - 1
-        return density * (inverse @ self.weights - self.exposure), in_noise
+        in_density = density * (inverse @ self.weights - self.exposure)
+        return self._log(terms, density, n_noise), in_density, in_noise
+
+    def _log(self, terms: Floats, density: Floats, n_noise: float) -> float:
+        observed = np.sum(self.repeats * np.log(terms))
+        return float(observed - np.einsum("i,i", self.exposure, density) - n_noise)

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sensmap.errors import SensmapError
-from sensmap.population.clouds import Cloud, CloudMaker, Fate
+from sensmap.population.clouds import CloudMaker, Fate
 from sensmap.population.counts import poisson_interval
 from sensmap.population.fitting import Fit, Interval
 from sensmap.population.likelihood import Likelihood
 from sensmap.population.mesh import Axis, Floats, Mesh, cells
 from sensmap.population.selection import SampledResponse
+from sensmap.population.spreading import Clouds, Range, histogram, on_mesh
 
 # Linear interpolation over these steps is off by under 1% where Φ ∝ L^−2.5 (1 + z)^5.
 _LUMINOSITY_STEP, _REDSHIFT_STEP = 0.05, 0.012
@@ -23,7 +24,6 @@ _LUMINOSITY_STEP, _REDSHIFT_STEP = 0.05, 0.012
 # at the threshold has a tail down to zero flux, but a slight one.
 _UNSEEN_IN_ONE, _UNSEEN_IN_ALL = 0.1, 0.005
 
-Range = tuple[float, float]
 EVERYTHING: Range = (-np.inf, np.inf)
 
 
@@ -54,7 +54,7 @@ class Sample:
     reach
         A dV dlogL dlogN_H in those cells of log L and z, and in the mesh's bins of N_H.
     fates
-        What became of each source. The likelihood has a row for each that is fitted.
+        What became of each source. The likelihood has a row for each kind that is fitted.
     """
 
     maker: CloudMaker
@@ -85,14 +85,17 @@ class Sample:
 
     def members(self, fit: Fit, region: Region) -> tuple[float, float]:
         """How many of the catalogue's sources lie in a region, and the standard error of that."""
-        mean = variance = 0.0
-        slopes = np.zeros_like(self.likelihood.exposure)
-        for source, places, by_node in self._memberships(fit):
-            ranges = zip(places, region, strict=True)
+        (low, high), limits = region.log_l, self.maker.domain.log_l
+        log_l = max(np.nextafter(low, np.inf), limits[0]), min(high, limits[1])
+        density, mean, variance = fit.density, 0.0, 0.0
+        slopes = np.zeros_like(density)
+        for clouds, size in self._memberships(fit):
+            ranges = zip((clouds.redshift, clouds.log_nh), region[1:], strict=True)
             inside = np.all([(low < x) & (x <= high) for x, (low, high) in ranges], axis=0)
-            chance = np.bincount(source, by_node.sum(axis=1) * inside).clip(0, 1)
-            mean, variance = mean + chance.sum(), variance + chance @ (1 - chance)
-            slopes += (inside - chance[source]) @ by_node
+            part = on_mesh(clouds._replace(weight=clouds.weight * inside), self.mesh, log_l)
+            chance = (part @ density).clip(0, 1)
+            mean, variance = mean + size @ chance, variance + size @ (chance * (1 - chance))
+            slopes += density * (size @ part - (size * chance) @ on_mesh(clouds, self.mesh, limits))
         # The population itself is uncertain, and sways all the ambiguous sources together.
         sway = np.ptp(fit.excursions(slopes[None])) / 2
         return float(mean), float(np.sqrt(variance + sway**2))
@@ -101,8 +104,8 @@ class Sample:
         """The model's Φ times the ratio gives binned points, free of the bins' curvature."""
         edges = (log_l_edges, redshift_edges)
         seen = np.zeros([len(each) - 1 for each in edges])
-        for _, places, by_node in self._memberships(fit):
-            seen += np.histogram2d(places[0], places[1], edges, weights=by_node.sum(axis=1))[0]
+        for clouds, size in self._memberships(fit):
+            seen += histogram(clouds.scaled(size), self.mesh, fit.density, edges)
         to_l, to_z = _to_steps(self.mesh, self.steps)
         density = fit.density.reshape(self.mesh.shape)
         fine = np.einsum("la,abn,zb,lzn->lz", to_l, density, to_z, self.reach, optimize=True)
@@ -111,18 +114,14 @@ class Sample:
         weight = np.divide(1, expected, out=np.full_like(seen, np.nan), where=expected > 1e-6)
         return Binned(seen, expected, poisson_interval(seen * weight, seen * weight**2, weight))
 
-    def _memberships(self, fit: Fit) -> Iterator[tuple[NDArray[np.intp], list[Floats], Any]]:
-        """Samples, with the chance that each is its source's true place, split by node."""
-        density, done = fit.density, 0
-        terms = self.likelihood.terms(density, fit.n_noise)
+    def _memberships(self, fit: Fit) -> Iterator[tuple[Clouds, NDArray[np.intp]]]:
+        """Clouds whose weights times the density are probabilities, and how many sources have each."""
+        kinds, rows = self.maker.kinds, slice(0)
+        inverse, is_fitted = np.zeros(len(kinds.size)), self.fates[kinds.first] == Fate.FITTED
+        inverse[is_fitted] = 1 / self.likelihood.terms(fit.density, fit.n_noise)
         for batch in self.maker.batches():
-            if fitted := [cloud for cloud in batch if cloud.fate is Fate.FITTED]:
-                source, places, weight = _joined(fitted)
-                by_node = self.mesh.interpolation(*places)
-                share = np.repeat(weight / terms[done + source], np.diff(by_node.indptr))
-                by_node.data *= share * density[by_node.indices]
-                yield source, places, by_node
-                done += len(fitted)
+            rows = slice(rows.stop, rows.stop + len(batch.fates))
+            yield batch.clouds.scaled(inverse[rows]), kinds.size[rows]
 
 
 def build_sample(maker: CloudMaker, nh_axis: Axis, names: list[str]) -> Sample:
@@ -136,29 +135,25 @@ def build_sample(maker: CloudMaker, nh_axis: Axis, names: list[str]) -> Sample:
 
     blocks, outcomes = [], []
     for batch in maker.batches():
-        outcomes += [(cloud.fate, cloud.unseen, cloud.noise) for cloud in batch]
-        if fitted := [cloud for cloud in batch if cloud.fate is Fate.FITTED]:
-            source, places, weight = _joined(fitted)
-            by_source = sparse.csr_array((weight, (source, np.arange(len(weight)))))
-            blocks.append(by_source @ mesh.interpolation(*places))
-    fates, unseen, noise = (np.array(values) for values in zip(*outcomes, strict=True))
-    _check_bounded(unseen, names)
-    if not blocks:
-        raise SensmapError(f"no source can be fitted; the first lies {fates[0].value}")
+        outcomes.append(batch[1:])
+        blocks.append(on_mesh(batch.clouds, mesh, domain.log_l)[batch.fates == Fate.FITTED])
+    fates, unseen, noise = map(np.concatenate, zip(*outcomes, strict=True))
+    _check_bounded(unseen[maker.kinds.of_source], names)
+    if Fate.FITTED not in fates:
+        raise SensmapError(f"no source can be fitted; the first lies {fates[maker.kinds.of_source[0]].value}")
 
     steps = (cells(*domain.log_l, 0.01), domain.redshift_cells(600), domain.nh_cells)
     reach = _reach(maker, steps, columns)
     to_l, to_z = _to_steps(mesh, steps)
     exposure = np.einsum("la,lzn,zb->abn", to_l, reach, to_z, optimize=True).ravel()
     weights = sparse.vstack(blocks, format="csr")
-    weights.sort_indices()
     # Short indices make the product with the density, the hot loop, a third faster.
     weights.indices, weights.indptr = np.int32(weights.indices), np.int32(weights.indptr)
-    noise = noise[fates == Fate.FITTED]
-    likelihood = Likelihood(weights, exposure)
+    noise, repeats = noise[fates == Fate.FITTED], maker.kinds.size[fates == Fate.FITTED] * 1.0
+    likelihood = Likelihood(weights, exposure, None, repeats)
     if isinstance(maker.selection, SampledResponse) and noise.any():
-        likelihood = Likelihood(weights, exposure, noise, blank_noise=maker.selection.blank_noise)
-    return Sample(maker, mesh, steps, reach, likelihood, fates)
+        likelihood = Likelihood(weights, exposure, noise, repeats, maker.selection.blank_noise)
+    return Sample(maker, mesh, steps, reach, likelihood, fates[maker.kinds.of_source])
 
 
 def _check_bounded(unseen: Floats, names: list[str]) -> None:
@@ -184,12 +179,6 @@ def _reach(maker: CloudMaker, steps: tuple[Axis, Axis, Axis], columns: Axis) -> 
 
 def _to_steps(mesh: Mesh, steps: tuple[Axis, ...]) -> list[Floats]:
     return [mesh.axes[n].matrix(steps[n].points).toarray() for n in (0, 1)]
-
-
-def _joined(clouds: list[Cloud]) -> tuple[NDArray[np.intp], list[Floats], Floats]:
-    source = np.repeat(np.arange(len(clouds)), [len(cloud.weight) for cloud in clouds])
-    *places, weight = (np.concatenate([cloud[n] for cloud in clouds]) for n in range(4))
-    return source, places, weight
 
 
 def _kron(*factors: Any) -> sparse.csr_array:

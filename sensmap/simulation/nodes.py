@@ -10,7 +10,7 @@ from sensmap.calibration.choice import MEASURED, NONE
 from sensmap.calibration.grid import SECTORS, GridOrigin, ResidualGrid
 from sensmap.errors import SensmapError
 from sensmap.maps.curves import MEAN
-from sensmap.maps.field import Field, Image, footprint_offsets
+from sensmap.maps.field import Field, footprint_offsets
 from sensmap.maps.ladder import response_at
 from sensmap.maps.limits import limits_at, thresholds
 from sensmap.simulation.measure import fit_trend
@@ -180,23 +180,21 @@ def simulate_images(field: Field, nodes: Nodes, seed: int) -> Callable[[int], ND
     spacing = np.hypot(*(nodes.pixels[:, None] - nodes.pixels).T)
     if spacing[spacing > 0].min(initial=np.inf) < 1.5 * field.ecut:
         raise SensmapError("the field is too small to keep the injected sources apart")
-    background = np.where(image.usable(), image.background, 0).astype(float)
+    usable = np.flatnonzero(image.usable())
+    background = image.background.ravel()[usable].astype(float)
     offsets = footprint_offsets(field.ecut + 2 * SEARCH_REACH)
+    exposures = [cut_out(image, pixel + offsets)[1] for pixel in nodes.pixels]
+    cells = np.searchsorted(usable, (nodes.pixels[:, None] + offsets) @ (1, field.shape[1]))
 
     def draw(index: int) -> NDArray:
         generator = np.random.default_rng([seed, index])
         expected = background.copy()
-        for pixel, rate in zip(nodes.pixels, nodes.rate, strict=True):
-            _add_source(expected, image, pixel, offsets, generator.random(2) - 0.5, rate)
-        return generator.poisson(expected).astype(np.int32)
+        for pixel, rate, exposure, own in zip(nodes.pixels, nodes.rate, exposures, cells, strict=True):
+            shift = generator.random(2) - 0.5
+            p = image.psf.pixel_fractions(image.geometry, (pixel + shift)[None], offsets - shift)
+            expected[own[exposure > 0]] += (rate * exposure * p[0, 0])[exposure > 0]
+        counts = np.zeros(field.shape, ">i4")  # as FITS has them
+        counts.flat[usable] = generator.poisson(expected)
+        return counts
 
     return draw
-
-
-def _add_source(
-    expected: NDArray, image: Image, pixel: NDArray, offsets: NDArray, shift: NDArray, rate: float
-) -> None:
-    exposure = cut_out(image, pixel + offsets)[1]
-    p = image.psf.pixel_fractions(image.geometry, (pixel + shift)[None], offsets - shift)[0, 0]
-    x, y = (pixel + offsets)[exposure > 0].T
-    expected[y, x] += (rate * exposure * p)[exposure > 0]

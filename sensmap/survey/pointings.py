@@ -186,7 +186,7 @@ def _unpack(text: str, shape: tuple[int, int]) -> NDArray[np.bool_]:
 def pack_regions(include: Any, exclude: Any) -> bytes:
     """The regions, read once, in a form that is cheap to send with every task."""
     both = read_regions(include), read_regions(exclude)
-    if not all(hasattr(shape, "to_pixel") for files in both for file in files for shape in file):
+    if not all(file.is_on_sky for files in both for file in files):
         raise SensmapError("a survey has no one pixel grid: give its regions in sky coordinates")
     return pickle.dumps(both)
 
