@@ -24,7 +24,9 @@ def jobs(folder):
         "One camera, 648²": maps(usual.images.background, usual.images.exposure),
         "Three cameras, 648²": maps([c.background for c in cameras], [c.exposure for c in cameras]),
         "One camera, 2048²": maps(tenfold.images.background, tenfold.images.exposure),
-        "`validate`": lambda n: sensmap.validate(usual.background, exposure=usual.exposure, threads=n),
+        "`validate`": lambda n: sensmap.validate(
+            usual.background, exposure=usual.exposure, threads=n
+        ),
         "`probe`, 10⁵ sources": lambda n: sensmap.probe(files, sources, threads=n),
         "`survey`, 50 pointings": lambda n: sensmap.survey_coverage(
             pointings, folder / f"survey{n}", threads=n
@@ -34,11 +36,18 @@ def jobs(folder):
 
 def main():
     counts = [2**power for power in range(os.cpu_count().bit_length())]
-    print("| Seconds on threads |", " | ".join(map(str, counts)), "|\n" + "|---" * len(counts) + "|---|")
+    print(
+        "| Seconds on threads |",
+        " | ".join(map(str, counts)),
+        "|\n" + "|---" * len(counts) + "|---|",
+    )
     with TemporaryDirectory() as scratch:
         for label, job in jobs(Path(scratch)).items():
             repeat = 1 if "survey" in label else 7 if "camera" in label else 2
-            times = [min(timeit.repeat(lambda n=n, job=job: job(n), number=1, repeat=repeat)) for n in counts]
+            times = [
+                min(timeit.repeat(lambda n=n, job=job: job(n), number=1, repeat=repeat))
+                for n in counts
+            ]
             print(f"| {label} |", " | ".join(f"{each:.3g}" for each in times), "|", flush=True)
 
 

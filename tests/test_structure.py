@@ -1,11 +1,14 @@
 """The public names, and the direction of the imports."""
 
 import ast
+from importlib import import_module
+from inspect import isfunction
 from pathlib import Path
 
 import pytest
 
 import sensmap
+from sensmap.cli.main import COMMANDS
 
 PACKAGE = Path(sensmap.__file__).parent
 #: Each may import only from those before it.
@@ -66,3 +69,11 @@ def test_the_map_code_never_reaches_population():
         pending = set().union(*(IMPORTS[name] for name in pending)) - reached
     assert "sensmap.maps.solver" in reached
     assert [name for name in reached if name.startswith("sensmap.population")] == []
+
+
+def test_the_benchmark_leaves_out_no_function_and_no_command(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "scripts")
+    jobs = import_module("benchmark_everything").JOBS
+    functions = {name for name in sensmap.__all__ if isfunction(getattr(sensmap, name))}
+    assert functions <= {job.function.__name__ for job in jobs}
+    assert {"make-sensmap", *COMMANDS} <= {job.command for job in jobs}

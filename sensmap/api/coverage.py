@@ -116,14 +116,22 @@ def sky_coverage(
         text = f"{_full_area(table):.6g} deg² in all; {curves} against {against}"
         return CoverageResult("COVERAGE", table, text, tuple(inputs), unit)
 
-    if isinstance(source, fits.HDUList) and "SMKIND" in source[0].header:
+    if isinstance(source, fits.HDUList) and _is_whole_result(source):
         return build(*_own_curves(source, quantity, bool(regions), "the map"))
+    own = None
     if isinstance(source, str | OsPath) and is_ours(Path(source)):
-        read_kind(source)
         with open_fits(Path(source)) as hdus:
-            own = _own_curves(hdus, quantity, bool(regions), str(source))
-        return build(*own)
+            if _is_whole_result(hdus):
+                read_kind(source)
+                own = _own_curves(hdus, quantity, bool(regions), str(source))
+        if own:
+            return build(*own)
     return build(*_one_curve(read_image(source, role="limit map"), quantity))
+
+
+def _is_whole_result(hdus: fits.HDUList) -> bool:
+    """One map that was saved on its own, with its header, still has our stamp."""
+    return "SMKIND" in hdus[0].header and not _OUR_MAP.fullmatch(hdus[0].name)
 
 
 def _full_area(table: Table) -> float:

@@ -57,7 +57,9 @@ class Figures:
             to_figure, reach = np.linalg.inv(to_pixels[index]), abs(to_pixels[index]) @ outer
             size = np.maximum if self.is_box[index] else np.hypot
             for y, x in _bands(image.shape, centre - reach, centre + reach):
-                u, v = (abs(row[0] * (x - centre[0]) + row[1] * (y - centre[1])) for row in to_figure)
+                u, v = (
+                    abs(row[0] * (x - centre[0]) + row[1] * (y - centre[1])) for row in to_figure
+                )
                 inside = size(u / outer[0], v / outer[1]) < 1
                 if inner.all():
                     inside &= size(u / inner[0], v / inner[1]) >= 1
@@ -105,7 +107,7 @@ def paint_pixel_region(image: NDArray[np.bool_], region: Any, value: bool) -> No
 
 
 def _bands(shape: tuple[int, ...], low: Any, high: Any) -> Iterator[tuple[NDArray, NDArray]]:
-    """A column of y and a row of x for the image's pixels between two corners, some rows at a time."""
+    """The image's pixels between two corners, in bands: y as a column, and x as a row."""
     left, bottom = np.clip(np.floor(low), 0, shape[::-1]).astype(int)
     right, top = np.clip(np.ceil(high) + 1, 0, shape[::-1]).astype(int)
     for start in range(bottom, top if left < right else bottom, _ROWS_AT_ONCE):
@@ -122,7 +124,9 @@ def _half_sizes(region: Any) -> list[list[float]]:
     def halves(prefix: str) -> list[float]:
         if hasattr(region, f"{prefix}radius"):
             return [getattr(region, f"{prefix}radius").to_value("arcsec")] * 2
-        return [getattr(region, prefix + side).to_value("arcsec") / 2 for side in ("width", "height")]
+        return [
+            getattr(region, prefix + side).to_value("arcsec") / 2 for side in ("width", "height")
+        ]
 
     is_ring = "Annulus" in type(region).__name__
     return [halves("outer_"), halves("inner_")] if is_ring else [halves(""), [0, 0]]

@@ -128,7 +128,9 @@ def _covered(
             if isinstance(part, PixelRegion):
                 paint_pixel_region(covered, part, value)
             elif not wcs.has_celestial:
-                raise SensmapError("a map with no sky coordinates needs regions in image coordinates")
+                raise SensmapError(
+                    "a map with no sky coordinates needs regions in image coordinates"
+                )
             elif isinstance(part, SkyRegion):
                 paint_pixel_region(covered, part.to_pixel(wcs), value)
             else:
@@ -142,7 +144,8 @@ def _gathered(shapes: list[Any]) -> list[Any]:
 
     from sensmap.io.figures import Figures, Polygons
 
-    groups, others = defaultdict(list), []
+    groups: dict[tuple, list[Any]] = defaultdict(list)
+    others = []
     for shape in shapes:
         place = getattr(shape, "center", getattr(shape, "vertices", None))
         if isinstance(shape, SkyRegion) and place is not None:

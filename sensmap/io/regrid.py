@@ -130,7 +130,9 @@ def _trace(source: Grid, target: Grid) -> list[_Block]:
         window = slice(start, min(start + _ROWS_AT_ONCE, rows.stop)), columns
         # Rounding keeps a shift of exactly half a pixel from tipping either way at random.
         x, y = (along.round(4) for along in _positions(source, target, window))
-        inside = (x >= -0.5) & (y >= -0.5) & (x <= source.shape[1] - 0.5) & (y <= source.shape[0] - 0.5)
+        inside = (
+            (x >= -0.5) & (y >= -0.5) & (x <= source.shape[1] - 0.5) & (y <= source.shape[0] - 0.5)
+        )
         y, x = (
             along[inside].astype(np.float32).clip(0, size - 1)
             for along, size in zip((y, x), source.shape, strict=True)
@@ -140,7 +142,7 @@ def _trace(source: Grid, target: Grid) -> list[_Block]:
     return blocks
 
 
-def _positions(source: Grid, target: Grid, window: Window) -> Sequence[NDArray[np.float64]]:
+def _positions(source: Grid, target: Grid, window: Window) -> Sequence[NDArray]:
     """x and y on the source. Where they are smooth, they are interpolated from a lattice."""
 
     def exact(spacing: int, beyond: int) -> NDArray[np.float64]:

@@ -103,7 +103,7 @@ def _step_areas(
     """For each image, the area of the pixels whose limit is at most each row."""
     # The leading bits index a table of first guesses.
     bits = _bits(rows)
-    starts = np.arange(bits[0], bits[-1] + 1, 1 << _TABLE_SHIFT, np.int32)
+    starts = np.arange(bits[0], bits[-1] + 1, 1 << _TABLE_SHIFT, dtype=np.int32)
     first_rows = np.searchsorted(bits, starts).astype(np.uint32)
     histograms = {name: np.zeros(len(rows)) for name in limits}
     height, width = next(iter(limits.values())).shape

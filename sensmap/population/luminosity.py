@@ -115,7 +115,7 @@ class Sample:
         return Binned(seen, expected, poisson_interval(seen * weight, seen * weight**2, weight))
 
     def _memberships(self, fit: Fit) -> Iterator[tuple[Clouds, NDArray[np.intp]]]:
-        """Clouds whose weights times the density are probabilities, and how many sources have each."""
+        """Clouds whose weights times the density are probabilities, and the sources with each."""
         kinds, rows = self.maker.kinds, slice(0)
         inverse, is_fitted = np.zeros(len(kinds.size)), self.fates[kinds.first] == Fate.FITTED
         inverse[is_fitted] = 1 / self.likelihood.terms(fit.density, fit.n_noise)
@@ -140,7 +140,9 @@ def build_sample(maker: CloudMaker, nh_axis: Axis, names: list[str]) -> Sample:
     fates, unseen, noise = map(np.concatenate, zip(*outcomes, strict=True))
     _check_bounded(unseen[maker.kinds.of_source], names)
     if Fate.FITTED not in fates:
-        raise SensmapError(f"no source can be fitted; the first lies {fates[maker.kinds.of_source[0]].value}")
+        raise SensmapError(
+            f"no source can be fitted; the first lies {fates[maker.kinds.of_source[0]].value}"
+        )
 
     steps = (cells(*domain.log_l, 0.01), domain.redshift_cells(600), domain.nh_cells)
     reach = _reach(maker, steps, columns)

@@ -38,7 +38,7 @@ class _Nodes(NamedTuple):
 
     first: float
     step: float
-    count: int
+    length: int
     stride: int
     across: NDArray[np.int32]  # (place, 2): the nodes on the other axes
     shares: Floats
@@ -48,7 +48,7 @@ class _Nodes(NamedTuple):
         log_l, rest = mesh.axes[0].knots, Mesh(mesh.axes[1:])
         others = rest.interpolation(clouds.redshift, clouds.log_nh)
         pairs = others.indices.reshape(-1, 2).astype(np.int32), others.data.reshape(-1, 2)
-        return cls(log_l[0], np.ptp(log_l) / (len(log_l) - 1), len(log_l), others.shape[1], *pairs)
+        return cls(log_l[0], float(log_l[1] - log_l[0]), len(log_l), others.shape[1], *pairs)
 
 
 def weight_within(clouds: Clouds, log_l: Range) -> Floats:
@@ -61,7 +61,7 @@ def weight_within(clouds: Clouds, log_l: Range) -> Floats:
 def on_mesh(clouds: Clouds, mesh: Mesh, log_l: Range) -> sparse.csr_array:
     """The weights in a range of log L, shared out to the nodes, with a row for each source."""
     nodes = _Nodes.of(clouds, mesh)
-    row = np.zeros(nodes.count * nodes.stride)
+    row = np.zeros(nodes.length * nodes.stride)
     room = np.minimum(4 * np.diff(clouds.starts) * np.diff(clouds.shift_starts), len(row)).sum()
     values, columns = np.empty(room), np.empty(room, np.int32)
     ends = np.zeros(len(clouds.starts), np.int32)
@@ -82,7 +82,7 @@ def histogram(clouds: Clouds, mesh: Mesh, density: Floats, edges: tuple[Floats, 
 def _locate(nodes: _Nodes, log_l: float) -> tuple[int, float]:
     """The flat index of the node below in log L, and the share of the one above."""
     place = (log_l - nodes.first) / nodes.step
-    below = min(max(int(place), 0), nodes.count - 2)
+    below = min(max(int(place), 0), nodes.length - 2)
     return below * nodes.stride, place - below
 
 
@@ -117,7 +117,10 @@ def _spread(
                     below, above = _locate(nodes, log_l)
                     first, last = min(first, below), max(last, below + 2 * nodes.stride)
                     for side in range(2):
-                        node, part = below + nodes.across[place, side], weight * nodes.shares[place, side]
+                        node, part = (
+                            below + nodes.across[place, side],
+                            weight * nodes.shares[place, side],
+                        )
                         row[node] += part * (1 - above)
                         row[node + nodes.stride] += part * above
         end = ends[source]

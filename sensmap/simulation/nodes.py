@@ -189,7 +189,9 @@ def simulate_images(field: Field, nodes: Nodes, seed: int) -> Callable[[int], ND
     def draw(index: int) -> NDArray:
         generator = np.random.default_rng([seed, index])
         expected = background.copy()
-        for pixel, rate, exposure, own in zip(nodes.pixels, nodes.rate, exposures, cells, strict=True):
+        for pixel, rate, exposure, own in zip(
+            nodes.pixels, nodes.rate, exposures, cells, strict=True
+        ):
             shift = generator.random(2) - 0.5
             p = image.psf.pixel_fractions(image.geometry, (pixel + shift)[None], offsets - shift)
             expected[own[exposure > 0]] += (rate * exposure * p[0, 0])[exposure > 0]

@@ -7,6 +7,7 @@ With s the source's counts in a pixel, μ = b + s and L = ln(μ/b):
 The small functions here serve both the public float64 ones and the map kernel.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from sensmap.errors import SensmapError
 TINY = 1e-30
 # An eigenvalue of the position block this far below its trace is rounding, not information.
 _SINGULAR = 1e-5
+_TERMS_AT_ONCE = 8192
 
 
 class FisherSums(NamedTuple):
@@ -56,17 +58,22 @@ class PositionBlock(NamedTuple):
 
 
 @inlined
+def _mean_term(b: Lanes, u: Lanes, log_ratio: Lanes) -> Lanes:
+    """2(μL − s), with u = s/b."""
+    return (b + b) * (u * log_ratio + (log_ratio - u))
+
+
+@inlined
 def add_pixel(sums: FisherSums, b: Lanes, u: Lanes, ux: Lanes, uy: Lanes) -> FisherSums:
     """Add a pixel with background b, u = s/b, and u's derivatives in the source's position."""
     log_ratio = np.log1p(u)
     inverse = 1 / (1 + u)
     s, sx, sy = b * u, b * ux, b * uy
     source_share = u * inverse
-    gain = u * log_ratio + (log_ratio - u)
     score, information = s * log_ratio, s * source_share
     cross_x, cross_y, vx, vy = sx * source_share, sy * source_share, ux * inverse, uy * inverse
     return FisherSums(
-        sums.mean + (b + b) * gain,
+        sums.mean + _mean_term(b, u, log_ratio),
         sums.spread + (b * log_ratio + score) * log_ratio,
         sums.score + score,
         sums.information + information,
@@ -161,8 +168,13 @@ def conditional_mean(
     >>> round(float(conditional_mean(10, 1.0, [0.5, 0.25])), 4)
     15.2705
     """
-    pixels, weights = _pixel_terms(amplitude, background, psf, mask, (0, 0))
-    return np.sum(weights * pixels.mean, axis=-1)
+    weights, b, p = _fitted_pixels(mask, background, psf)
+
+    def mean(amplitudes: NDArray) -> NDArray:
+        u = amplitudes * (p / b)
+        return _mean_term(b, u, np.log1p(u)) @ weights
+
+    return _for_each(amplitude, mean, len(b))
 
 
 def conditional_variance(
@@ -194,25 +206,29 @@ def conditional_variance(
             raise SensmapError("psf must be an image, unless its gradient is given")
         along_y, along_x = np.gradient(np.asarray(psf, float))
         gradient = (along_x, along_y)
-    pixels, weights = _pixel_terms(amplitude, background, psf, mask, gradient)
-    sums = FisherSums(*(np.sum(weights**2 * term, axis=-1) for term in pixels))
-    return fit_position(*fit_amplitude(sums))
+    weights, b, *stamps = _fitted_pixels(mask, background, psf, *gradient)
+    nothing, squared = FisherSums(*[0.0] * len(FisherSums._fields)), weights**2
+
+    def variance(amplitudes: NDArray) -> NDArray:
+        terms = add_pixel(nothing, b, *(amplitudes * (stamp / b) for stamp in stamps))
+        return fit_position(*fit_amplitude(FisherSums(*(term @ squared for term in terms))))
+
+    return _for_each(amplitude, variance, len(b))
 
 
-def _pixel_terms(
-    amplitude: ArrayLike,
-    background: ArrayLike,
-    psf: ArrayLike,
-    mask: ArrayLike,
-    gradient: tuple[ArrayLike, ArrayLike],
-) -> tuple[FisherSums, NDArray[np.float64]]:
-    """The terms of each fitted pixel, along the last axis, and those pixels' weights."""
-    arrays = np.broadcast_arrays(
-        *(np.asarray(a, float) for a in (mask, background, psf, *gradient))
-    )
-    weights, b, p, px, py = (array[arrays[0] > 0] for array in arrays)
-    if not np.all(b > 0) or np.any(np.less(amplitude, 0)):
-        raise SensmapError("the background must be positive, and the amplitude not negative")
-    scale = np.asarray(amplitude, float)[..., None] / b
-    nothing = FisherSums(*[0.0] * len(FisherSums._fields))
-    return add_pixel(nothing, b, scale * p, scale * px, scale * py), weights
+def _fitted_pixels(mask: ArrayLike, background: ArrayLike, *stamps: ArrayLike) -> list[NDArray]:
+    """The same arrays, flat and without the pixels that have no weight."""
+    arrays = np.broadcast_arrays(*(np.asarray(a, float) for a in (mask, background, *stamps)))
+    fitted = [array[arrays[0] > 0] for array in arrays]
+    if not np.all(fitted[1] > 0):
+        raise SensmapError("the background must be positive")
+    return fitted
+
+
+def _for_each(amplitude: ArrayLike, function: Callable, pixels: int) -> NDArray[np.float64]:
+    """A function of a column of amplitudes, taken so few at a time that its terms stay in cache."""
+    column = np.asarray(amplitude, float).reshape(-1, 1)
+    if np.any(column < 0):
+        raise SensmapError("the amplitude must not be negative")
+    parts = np.array_split(column, len(column) * pixels // _TERMS_AT_ONCE + 1)
+    return np.concatenate([function(part) for part in parts]).reshape(np.shape(amplitude))[()]

@@ -4,7 +4,7 @@ from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
 
-from sensmap import SensmapError, sky_coverage
+from sensmap import SensmapError, sensitivity_map, sky_coverage, synthetic_pointing
 from sensmap.cli.main import main
 from sensmap.io.area_curves import read_coverage
 from tests.population import gaussian_survey
@@ -87,3 +87,15 @@ def test_the_real_ersensmap_table_is_reproduced(real_data):
     area = np.interp(theirs["LIMFLUX"] * 10**0.05, ours["S"], ours["AREA_MEAN"])
     assert ours.meta["QUANTITY"] == "FLUX"
     np.testing.assert_allclose(area, theirs["SKY_AREA"], atol=1e-4 * theirs["SKY_AREA"][-1], rtol=0)
+
+
+def test_one_map_saved_on_its_own_keeps_its_name(tmp_path):
+    pointing = synthetic_pointing(size=40)
+    result = sensitivity_map(pointing.background, exposure=pointing.exposure, percentiles=10)
+    result.write(tmp_path / "all.fits")
+    fits.writeto(
+        tmp_path / "one.fits", *fits.getdata(tmp_path / "all.fits", "FLUX_P10", header=True)
+    )
+    alone = sky_coverage(tmp_path / "one.fits")
+    assert alone.table.colnames == ["S", "AREA_P10"]
+    assert alone.area_deg2 == pytest.approx(result.area_deg2)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from astropy.table import Table
+from astropy.table import Table, vstack
 from scipy.special import ndtr
 
 from scripts import population_mocks as mocks
@@ -285,3 +285,21 @@ def test_the_command_with_a_model_file(tmp_path, monkeypatch, capsys, small):
     assert row["PHI"] == pytest.approx(10 ** table.meta["VAL1"])
     assert main(["plot", "x.fits", "-o", "x.svg"]) == 0
     assert "z = 1.5" in (tmp_path / "x.svg").read_text()
+
+
+def test_sources_that_are_alike_count_as_many_as_they_are():
+    sources, curve = plain_sources(0.3)
+    sources["z"][:20], sources["flux"][10:30] = np.nan, np.nan
+    alike = vstack([sources, sources[:40], sources[:15]])
+    apart = alike.copy()
+    apart["flux"] *= 1 + 1e-9 * np.arange(len(apart))
+    apart["z"] *= 1 + 1e-9 * np.arange(len(apart))
+    first, second = (
+        luminosity_function(table, coverage=curve, model=SHIFT, counts="L>44,z>1", **PLAIN)
+        for table in (alike, apart)
+    )
+    assert first.table["N_SOURCES"].sum() == pytest.approx(first.table.meta["NFITTED"])
+    assert first.table.meta["NFITTED"] > len(sources) + 40
+    assert first.parameters["shift"] == pytest.approx(second.parameters["shift"], abs=1e-4)
+    for key in ("NSEEN1", "ESEEN1"):
+        assert first.table.meta[key] == pytest.approx(second.table.meta[key], rel=1e-3)

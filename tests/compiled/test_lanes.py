@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import norm
 
 from sensmap import SensmapError
-from sensmap.compiled.lanes import WIDTH, load, store
+from sensmap.compiled.lanes import WIDTH, aligned, load, store
 from sensmap.compiled.threads import run_in_threads
 from sensmap.theory.normal import normal_cdf
 
@@ -34,3 +34,9 @@ def test_threads_keep_the_order_and_refuse_none():
     assert list(run_in_threads(abs, range(0, -50, -1), 3)) == list(range(50))
     with pytest.raises(SensmapError, match="threads"):
         list(run_in_threads(abs, [1], 0))
+
+
+@pytest.mark.parametrize("shape", [(1,), (16,), (3, 5, 32)])
+def test_aligned_arrays_start_on_a_cache_line(shape):
+    arrays = [aligned(*shape) for _ in range(20)]
+    assert {(array.shape, array.ctypes.data % 64) for array in arrays} == {(shape, 0)}

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import regions
+from astropy import units as u
 from astropy.coordinates import SkyCoord
 from astropy.wcs import WCS
 from regions import CirclePixelRegion, PixCoord, Regions
@@ -99,3 +101,51 @@ def test_other_faults(ds9):
         region_mask("absent.reg", None, GRID, SHAPE)
     with pytest.raises(SensmapError, match="image coordinates"):
         region_mask(ds9('icrs\ncircle(150,2,30")'), None, WCS(naxis=2), SHAPE)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_figures_lie_where_the_regions_package_puts_them(seed):
+    rng = np.random.default_rng(seed)
+    axes = ("GLON-SIN", "GLAT-SIN") if seed % 2 else ("RA---TAN", "DEC--TAN")
+    grid = sky_wcs(120, centre=(0.01, 70), roll=rng.uniform(0, 360), axes=axes)
+    centre = grid.pixel_to_world(*rng.uniform(-10, 130, 2))
+    (width, height), angle = rng.uniform(60, 300, 2) * u.arcsec, rng.uniform(0, 360) * u.deg
+    sizes = width / 2, width, height / 3, height
+    corners = centre.directional_offset_by(np.sort(rng.uniform(0, 360, 5)) * u.deg, width)
+    pixels = PixCoord(*np.indices((120, 120))[::-1])
+    for shape in [
+        regions.CircleSkyRegion(centre, width),
+        regions.CircleAnnulusSkyRegion(centre, width / 2, width),
+        regions.EllipseSkyRegion(centre, width, height, angle),
+        regions.RectangleSkyRegion(centre, width, height, angle),
+        regions.EllipseAnnulusSkyRegion(centre, *sizes, angle),
+        regions.RectangleAnnulusSkyRegion(centre, *sizes, angle),
+        regions.PolygonSkyRegion(corners),
+        regions.CircleSkyRegion(centre, width) & regions.CircleSkyRegion(corners[0], width),
+    ]:
+        expected = shape.to_pixel(grid).contains(pixels)
+        assert np.sum(region_mask(shape, None, grid, (120, 120)) != expected) <= 2, shape
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_box_is_turned_from_the_axes_of_its_own_frame(ds9, mirrored):
+    grid = sky_wcs(300, roll=20)
+    grid.wcs.cdelt *= (-1 if mirrored else 1, 1)
+    centre = SkyCoord(150, 2, unit="deg").galactic
+    offsets = centre.spherical_offsets_to(grid.pixel_to_world(X, Y).galactic)
+    east, north = (each.arcsec for each in offsets)
+    # At 30°, the width runs from west towards north.
+    along, across = north / 2 - east * 0.75**0.5, north * 0.75**0.5 + east / 2
+    box = ds9(f'galactic;box({centre.l.deg},{centre.b.deg},800",100",30)')
+    expected = (abs(along) < 400) & (abs(across) < 50)
+    assert np.sum(region_mask(box, None, grid, SHAPE) != expected) <= 2
+
+
+def test_many_shapes_of_mixed_kinds_are_the_union_of_each(ds9):
+    lines = []
+    for x, y in np.random.default_rng(0).uniform((149.7, 1.7), (150.3, 2.3), (12, 2)):
+        lines += [f'fk5;circle({x},{y},30")', f'icrs;box({x},{4 - y},90",20",{100 * x})']
+        lines += [f"fk5;polygon({300 - x},{y},{300.03 - x},{y},{300 - x},{y + 0.02})"]
+    each = [region_mask(ds9(line), None, GRID, SHAPE) for line in lines]
+    assert 8 < np.any(each, axis=(1, 2)).sum() < len(lines)
+    assert np.array_equal(region_mask(ds9("\n".join(lines)), None, GRID, SHAPE), np.any(each, 0))

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from astropy.coordinates import SkyCoord
+from reproject import reproject_interp
 
 from sensmap.io.areas import pixel_areas
 from sensmap.io.regrid import Grid, Regridder
@@ -68,3 +69,25 @@ def test_a_gap_of_one_pixel_survives_a_shift_of_half_a_pixel():
 def test_other_sky_gives_nothing(centre):
     target = Grid(sky_wcs(80, centre=centre), (80, 80))
     assert not Regridder(SOURCE, target).exposure(np.ones(SOURCE.shape)).any()
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        *((SOURCE, target) for target in TARGETS),
+        (
+            Grid(sky_wcs(300, centre=(0.05, 89.9)), (300, 300)),
+            Grid(sky_wcs(300, 4, (0, 90)), (300, 300)),
+        ),
+        # So curved that no lattice will do.
+        (Grid(sky_wcs(80, 3600), (80, 80)), Grid(sky_wcs(90, 3600, (170, 20)), (90, 90))),
+    ],
+)
+def test_values_are_those_of_reproject(source, target):
+    y, x = np.indices(source.shape)
+    ramp = 10.0 + x + 0.37 * y
+    expected = reproject_interp((ramp, source.wcs), target.wcs, target.shape)[0]
+    found = Regridder(source, target).exposure(ramp)
+    both = (found > 0) & (expected > 0)
+    assert np.count_nonzero((found > 0) != (expected > 0)) <= 2 < 1000 < both.sum()
+    np.testing.assert_allclose(found[both], expected[both], atol=3e-3)

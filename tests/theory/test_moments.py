@@ -11,6 +11,7 @@ from sensmap import (
     dispersion_correction,
     mean_correction,
 )
+from sensmap.theory.moments import FisherSums, add_pixel, amplitude_slopes, fit_amplitude
 
 Y, X = np.mgrid[-7:8, -7:8]
 PSF = np.exp(-(X**2 + Y**2) / 8) / (8 * np.pi)
@@ -77,3 +78,27 @@ def test_closed_forms_are_held_below_four_counts():
     assert dispersion_correction(10, 0.1) == pytest.approx(0.89)
     for correction in (mean_correction, dispersion_correction):
         assert correction(0.0, 0.04) == correction(4, 0.04) != correction(4.1, 0.04)
+
+
+@pytest.mark.parametrize("moment", [conditional_mean, conditional_variance])
+def test_amplitudes_of_any_shape(moment):
+    amplitudes = np.geomspace(0.5, 1e3, 300).reshape(3, 100)
+    one_by_one = [[moment(each, 0.04, PSF) for each in row] for row in amplitudes]
+    np.testing.assert_allclose(moment(amplitudes, 0.04, PSF), one_by_one, rtol=1e-9)
+    assert moment([], 0.04, PSF).shape == (0,)
+    with pytest.raises(SensmapError, match="amplitude"):
+        moment([1, -1], 0.04, PSF)
+
+
+@given(st.floats(-3, 1), st.floats(0.5, 2.5), st.integers(0, 3))
+def test_the_slopes_in_amplitude_are_those_of_the_values(log_b, log_amplitude, edge):
+    kept = edge >= X + 0.4 * Y
+
+    def at(shift):
+        u = 10 ** (log_amplitude - log_b) * np.exp(shift) * np.array([PSF, *GRADIENT])[:, kept]
+        terms = add_pixel(FisherSums(*np.zeros(len(FisherSums._fields))), 10**log_b, *u)
+        sums = FisherSums(*np.sum(terms, axis=1))
+        variance, block = fit_amplitude(sums)
+        return np.hstack([variance, block]), np.hstack(amplitude_slopes(sums, block))
+
+    np.testing.assert_allclose(at(0)[1], (at(1e-3)[0] - at(-1e-3)[0]) / 2e-3, rtol=1e-3, atol=1e-7)

@@ -114,3 +114,13 @@ def test_epic_psfs_change_smoothly_through_the_axis_and_beyond_the_field(camera,
 def test_impossible_profiles_are_refused(make):
     with pytest.raises(SensmapError, match="positive"):
         make()
+
+
+@pytest.mark.parametrize("source", [(0, 0), (130, -110)])
+def test_the_wings_alone_are_as_exact_as_beside_the_core(source):
+    # A vector takes the finest rule that any of its pixels needs; far out, that is a series.
+    psf, wings = epic_psf("MOS2", 3), footprint_offsets(30)[:1600:107]
+    beside_core = fractions(psf, [(0, 0), *wings], source=source)[:, 1:]
+    alone = fractions(psf, wings, source=source)
+    assert np.any(alone != beside_core)
+    np.testing.assert_allclose(alone / alone[0], beside_core / alone[0], atol=1e-4)
