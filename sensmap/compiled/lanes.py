@@ -211,13 +211,6 @@ def lane_numbers(typing: Any) -> Any:
 
 
 @intrinsic
-def reverse(typing: Any, lanes: Any) -> Any:
-    """The lanes in the opposite order."""
-    order = _INTEGERS(list(range(WIDTH))[::-1])
-    return LANES(lanes), lambda _, ll, __, args: ll.shuffle_vector(args[0], args[0], order)
-
-
-@intrinsic
 def total(typing: Any, lanes: Any) -> Any:
     """The sum of the lanes."""
 

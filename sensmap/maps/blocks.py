@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sensmap.calibration.choice import Calibration
 from sensmap.compiled.lanes import WIDTH, aligned, padded
 from sensmap.maps.field import Field, Image, Window, footprint_offsets
-from sensmap.maps.stencil import VALUE, Stamps, new_stamps
+from sensmap.maps.stencil import Stamps, new_stamps
 from sensmap.maps.tiles import TILE, choose_tiles, tile_nodes
 
 # A block's PSF nodes take about 100 bytes for each footprint pixel, tile and image.
@@ -42,7 +42,9 @@ class Block(NamedTuple):
     planes: NDArray[np.float32]
     origin: int  # the flat index of the corner pixel
     stride: int
-    offsets: NDArray[np.int32]  # from a pixel's flat index to those of its footprint
+    #: (side, pair): from a pixel's flat index to those of its footprint. So that the centre counts
+    #: once, its opposite lies in blank rows that follow the margin.
+    offsets: NDArray[np.int32]
     stamps: Stamps
     shares: NDArray[np.float32]
     residuals: NDArray[np.float32]  # (image, 2, y, x), from `ResidualGrid.look_up`
@@ -93,26 +95,18 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
     wanted = np.zeros(shape, bool)
     wanted[: plan.wanted.shape[0], : plan.wanted.shape[1]] = plan.wanted
 
-    reach, footprint = int(field.ecut), footprint_offsets(field.ecut)
+    reach, outwards = int(field.ecut), _outwards(footprint_offsets(field.ecut))
     planes, exposure_unit = _planes(field, corner, shape, reach)
     stride = planes.shape[-1]
-    offsets = np.zeros(padded(len(footprint)), np.int32)
-    offsets[: len(footprint)] = footprint @ (1, stride)
+    offsets = np.zeros((2, padded(len(outwards))), np.int32)
+    offsets[:, : len(outwards)] = outwards @ (1, stride) * [[1], [-1]]
+    offsets[1, 0] = (TILE + reach) * stride
 
-    varies = any(image.psf.varies for image in field.images)
     tiles = choose_tiles(field, wanted, corner)
-    positions, node_index = tile_nodes(tiles if varies else tiles[:1])
-    positions += corner
-    nodes = aligned(len(field.images), len(positions), 3, len(offsets) + WIDTH)
-    nodes[..., len(footprint) :] = 0
     residuals = np.zeros((len(field.images), 2, *shape), np.float32)
-    for index, image in enumerate(field.images):
-        sources = positions if image.psf.varies else positions[:1]
-        stamps = image.psf.pixel_fractions(image.geometry, sources, footprint.astype(float))
-        nodes[index, ..., : len(footprint)] = stamps
-        nodes[index, :, VALUE, len(offsets) + 1] = _aliasing(image, sources)
+    for image, own in zip(field.images, residuals, strict=True):
         if grid := calibration.grid_for(image.psf):
-            grid.look_up(image.geometry, corner, residuals[index])
+            grid.look_up(image.geometry, corner, own)
 
     return Block(
         tiles=tiles,
@@ -121,17 +115,47 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
         origin=reach * stride + reach,
         stride=stride,
         offsets=offsets,
-        stamps=new_stamps(nodes, node_index, len(footprint)),
+        stamps=_stamps(field, tiles, corner, outwards),
         shares=np.array([image.share for image in field.images], np.float32),
         residuals=residuals,
         exposure_unit=exposure_unit,
     )
 
 
+def _outwards(footprint: NDArray) -> NDArray:
+    """One of each pair of opposite offsets, from the centre on."""
+    return footprint[len(footprint) // 2 :]
+
+
+def _stamps(field: Field, tiles: NDArray, corner: tuple[int, int], outwards: NDArray) -> Stamps:
+    varies = any(image.psf.varies for image in field.images)
+    positions, node_index = tile_nodes(tiles if varies else tiles[:1])
+    sides, pairs = 1 if all(_is_even(image) for image in field.images) else 2, len(outwards)
+    offsets = np.vstack([outwards, -outwards][:sides], dtype=float)
+    nodes = aligned(len(field.images), len(positions), sides, 3, padded(pairs))
+    nodes[..., pairs:] = 0
+    aliasing = np.empty(nodes.shape[:2], np.float32)
+    for index, image in enumerate(field.images):
+        sources = (positions if image.psf.varies else positions[:1]) + corner
+        stamps = image.psf.pixel_fractions(image.geometry, sources, offsets)
+        nodes[index, ..., :pairs] = stamps.reshape(-1, 3, sides, pairs).swapaxes(1, 2)
+        aliasing[index] = _aliasing(image, sources)
+    nodes[:, :, 1:, :, 0] = 0
+    return new_stamps(nodes, aliasing, node_index, pairs)
+
+
+def _is_even(image: Image) -> bool:
+    return getattr(image.psf, "is_even", False)
+
+
 def _aliasing(image: Image, sources: NDArray) -> NDArray[np.float32]:
     """The share of Σp² that is lost when the source moves from a pixel's centre to its corner."""
-    p = image.psf.pixel_fractions(image.geometry, sources, _CENTRES_AND_CORNERS)[:, 0]
-    at_centre, at_corner = np.einsum("sc,wc->ws", p * p, _TAPERS)
+    offsets, tapers = _CENTRES_AND_CORNERS, _TAPERS
+    if _is_even(image):
+        offsets = _outwards(offsets)
+        tapers = _outwards(tapers.T).T * np.where(offsets.any(axis=1), 2, 1)
+    p = image.psf.pixel_fractions(image.geometry, sources, offsets)[:, 0]
+    at_centre, at_corner = np.einsum("sc,wc->ws", p * p, tapers, dtype="f4", casting="same_kind")
     return 1 - at_corner / at_centre
 
 
@@ -141,12 +165,13 @@ def _planes(
     left, top = corner[0] - reach, corner[1] - reach
     height, width = shape[0] + 2 * reach, shape[1] + 2 * reach
     window = (slice(max(top, 0), top + height), slice(max(left, 0), left + width))
-    planes = np.zeros((len(field.images), 2, height, width), np.float32)
+    planes = np.zeros((len(field.images), 2, height + shape[0], width), np.float32)
     for image, pair in zip(field.images, planes, strict=True):
         usable = image.usable(window)
         inner = pair[:, max(-top, 0) :, max(-left, 0) :][:, : usable.shape[0], : usable.shape[1]]
         np.maximum(image.background[window], _FAINTEST, out=inner[0], where=usable)
         np.copyto(inner[1], 1 if image.exposure is None else image.exposure[window], where=usable)
-    exposure_unit = float(planes[:, 1].max())
-    planes[:, 1] /= np.fmax(planes[:, 0] * exposure_unit, np.finfo(np.float32).tiny)
+    background, exposure = planes[:, 0, :height], planes[:, 1, :height]
+    exposure_unit = float(exposure.max())
+    exposure /= np.fmax(background * exposure_unit, np.finfo(np.float32).tiny)
     return planes, exposure_unit

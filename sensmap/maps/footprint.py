@@ -25,14 +25,20 @@ from sensmap.compiled.lanes import (
 )
 from sensmap.maps.blocks import Block
 from sensmap.maps.stencil import (
+    ALIASING,
+    FLUX,
+    POWER,
+    RING,
     SLOPE_X,
     SLOPE_Y,
+    SLOPES,
     VALUE,
     Stencil,
     enter_row,
     new_stencil,
     psf_at,
     reach_ring,
+    total_at,
 )
 from sensmap.theory.moments import TINY, FisherSums, add_pixel
 
@@ -69,12 +75,12 @@ class Segment(NamedTuple):
 
 
 def new_segment(block: Block) -> Segment:
-    images, cells = len(block.shares), len(block.offsets)
+    images, _, rings = block.stamps.extents.shape
     return Segment(
         place=np.full(3, -1),
         across=aligned(WIDTH),
         stencil=new_stencil(block.stamps),
-        wings=aligned(images, cells // WIDTH, 2, WIDTH),
+        wings=aligned(images, rings, 2, WIDTH),
         footprints=aligned(images, len(Footprint._fields), WIDTH),
     )
 
@@ -106,23 +112,26 @@ def _weigh(block: Block, segment: Segment, image: int, wanted: Lanes, x: int, y:
     rings = segment.wings.shape[1] if any_lane(covered > 0) else 0
     for ring in range(rings - 1, -1, -1):
         store(segment.wings, (image, ring), (second, third))
-        for rank in range(WIDTH):
-            cell = block.stamps.order[image, tile, np.uint64(ring * WIDTH + rank)]
-            p = psf_at(segment.stencil, image, VALUE, cell, across)
-            b = load(block.planes, (image, 0, centre + block.offsets[cell]))
-            ratio = p * load(block.planes, (image, 1, centre + block.offsets[cell]))
-            s = b * ratio
-            square = s * ratio
-            flux += np.where(b > 0, p, 0)
-            background += p * b
-            signal += s
-            core += p * s
-            second += square
-            third += square * ratio
+        for rank in range(RING):
+            pair = block.stamps.order[image, tile, np.uint64(ring * RING + rank)]
+            both = psf_at(segment.stencil, image, VALUE, pair, across)
+            for side in range(2):
+                p, pixel = both[side], centre + block.offsets[side, pair]
+                b, ratio = (
+                    load(block.planes, (image, 0, pixel)),
+                    p * load(block.planes, (image, 1, pixel)),
+                )
+                s = b * ratio
+                square = s * ratio
+                flux += np.where(b > 0, p, 0)
+                background += p * b
+                signal += s
+                core += p * s
+                second += square
+                third += square * ratio
 
-    end = len(block.offsets)
-    whole_flux = psf_at(segment.stencil, image, VALUE, end, across)
-    whole_power = psf_at(segment.stencil, image, SLOPE_X, end, across)
+    whole_flux = total_at(segment.stencil, image, FLUX, across)
+    whole_power = total_at(segment.stencil, image, POWER, across)
     effective_area = whole_flux * whole_flux / whole_power
     per_flux = 1 / np.fmax(flux, TINY)
     return Footprint(
@@ -131,9 +140,9 @@ def _weigh(block: Block, segment: Segment, image: int, wanted: Lanes, x: int, y:
         core / whole_power,
         background * per_flux,
         flux / whole_flux,
-        psf_at(segment.stencil, image, SLOPE_Y, end, across) / whole_power,
-        psf_at(segment.stencil, image, VALUE, end + 1, across),
-        np.sqrt(effective_area * (1 / end)),
+        total_at(segment.stencil, image, SLOPES, across) / whole_power,
+        total_at(segment.stencil, image, ALIASING, across),
+        np.sqrt(effective_area * (1 / (2 * RING * segment.wings.shape[1]))),
         background * per_flux * effective_area,
         load(block.residuals, (image, 0, y, x)),
         load(block.residuals, (image, 1, y, x)),
@@ -149,21 +158,23 @@ def sum_footprint(block: Block, segment: Segment, image: int, rate: Lanes) -> Fi
     if not any_lane(rate > 0):
         return sums
     # Beside a gap the position takes much of the variance, and its sums must be more complete.
-    on_chip = np.fmax(load_record(segment.footprints, image, Footprint).on_chip, 0.05)
-    least_weight = (11 - 10 * on_chip) * np.exp(-5 * np.log(on_chip)) / _WING_SHARE
+    on_chip = np.fmax(load_record(segment.footprints, image, Footprint).on_chip, 0.01)
+    least_weight = (41 - 40 * on_chip) / (on_chip * on_chip * _WING_SHARE)
     wing_mean = wing_ratio = zero
     for ring in range(segment.wings.shape[1]):
         reach_ring(block.stamps, segment.stencil, image, tile, ring)
-        for rank in range(WIDTH):
-            cell = block.stamps.order[image, tile, np.uint64(ring * WIDTH + rank)]
-            scale = rate * load(block.planes, (image, 1, centre + block.offsets[cell]))
-            sums = add_pixel(
-                sums,
-                load(block.planes, (image, 0, centre + block.offsets[cell])),
-                scale * psf_at(segment.stencil, image, VALUE, cell, across),
-                scale * psf_at(segment.stencil, image, SLOPE_X, cell, across),
-                scale * psf_at(segment.stencil, image, SLOPE_Y, cell, across),
-            )
+        for rank in range(RING):
+            pair = block.stamps.order[image, tile, np.uint64(ring * RING + rank)]
+            p = psf_at(segment.stencil, image, VALUE, pair, across)
+            px = psf_at(segment.stencil, image, SLOPE_X, pair, across)
+            py = psf_at(segment.stencil, image, SLOPE_Y, pair, across)
+            for side in range(2):
+                pixel = centre + block.offsets[side, pair]
+                b, scale = (
+                    load(block.planes, (image, 0, pixel)),
+                    rate * load(block.planes, (image, 1, pixel)),
+                )
+                sums = add_pixel(sums, b, scale * p[side], scale * px[side], scale * py[side])
         second = load(segment.wings, (image, ring, 0))
         wing_mean = rate * rate * second  # an upper bound on their part of μ₃ₚ
         wing_ratio = np.fmax(rate * load(segment.wings, (image, ring, 1)) / second, 1e-3)

@@ -57,6 +57,7 @@ def expand_position(expansion: NDArray, sums: SharedSums, slopes: SharedSums) ->
 @inlined
 def position_at(expansion: NDArray, shift: Lanes) -> Position:
     """At e^`shift` times the anchor."""
+    shift = shift * (1 + 0.25 * shift)  # Beside a gap, the terms change roughly as √S does.
     at, slope = load_record(expansion, 0, Position), load_record(expansion, 1, Position)
     return Position(
         clip(at.kept + shift * slope.kept, 0, 1),

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from sensmap import SensmapError
 from sensmap.calibration.choice import CLOSED_FORM, MEASURED, NONE
 from sensmap.instrument.geometry import Geometry
 from sensmap.instrument.psf.epic import epic_psf
+from sensmap.instrument.psf.image import ImagePsf
 from sensmap.instrument.psf.profiles import GaussianPsf, KingPsf
 from sensmap.io.observation import load_observation
 from sensmap.maps.curves import requested_curves
@@ -197,3 +199,22 @@ def test_flags():
 def test_impossible_thresholds_are_refused(detml):
     with pytest.raises(SensmapError, match="detml"):
         solve(flat_field(), detml)
+
+
+def test_a_lopsided_psf_alone_and_beside_an_even_one():
+    y, x = np.mgrid[-70:71, -70:71]
+    flux = (1 + (x**2 + y**2) / 40) ** -1.6 + 0.2 * np.exp(-((x - 13) ** 2 + (y + 6) ** 2) / 50)
+    image = rough_image(0.05, ImagePsf("two peaks", flux, np.diag([-1.0, 1.0])))
+    assert_matches_reference(Field((image,)))
+    even = rough_image(0.02, epic_psf("MOS1", 2), seed=4, share=0.4)
+    assert_matches_reference(Field((replace(image, share=0.6), even)))
+
+
+def test_a_psf_gives_the_same_limits_whether_or_not_it_is_known_to_be_even():
+    fractions, options = epic_psf("pn", 1.4).pixel_fractions, (6, [10], [90], MEASURED)
+    psfs = [
+        SimpleNamespace(varies=True, pixel_fractions=fractions, is_even=e) for e in (True, False)
+    ]
+    first, second = (solve(Field((rough_image(0.05, psf),)), *options) for psf in psfs)
+    for name, rate in first.rate.items():
+        np.testing.assert_allclose(second.rate[name], rate, rtol=2e-4)

@@ -9,7 +9,10 @@ from sensmap.instrument.geometry import Geometry
 
 
 class Psf(Protocol):
-    """A point-spread function with unit total flux."""
+    """A point-spread function with unit total flux.
+
+    One that is the same at opposite offsets may also have ``is_even = True``, which saves time.
+    """
 
     @property
     def label(self) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.compiled.jit import inlined, kernel
-from sensmap.compiled.lanes import WIDTH, Lanes, any_lane, load, padded, reverse, splat, store
+from sensmap.compiled.lanes import WIDTH, Lanes, any_lane, load, padded, splat, store
 
 # Gauss–Legendre rules, and the largest pixel, over the profile's local scale, that each one
 # integrates to about 1e-4. The first stands for a series about the pixel's centre.
@@ -34,13 +34,10 @@ def integrate_over_pixels(
 ) -> NDArray[np.float32]:
     """`Psf.pixel_fractions` for profiles in pixel units, with a `Profile` in each row."""
     count = len(offsets)
-    # The profile is even, so offsets that come in mirrored pairs are half the work.
-    is_mirrored = count > WIDTH and not (offsets + offsets[::-1]).any()
-    own = padded((count + 1) // 2 if is_mirrored else count)
-    centres = np.empty((2, own), np.float32)
-    centres[:, :count], centres[:, count:] = offsets[:own].T, offsets[-1:].T
+    centres = np.empty((2, padded(count)), np.float32)
+    centres[:, :count], centres[:, count:] = offsets.T, offsets[-1:].T
     fractions = np.empty((len(profiles), 3, padded(count)), np.float32)
-    _integrate(profiles, centres, _quadrature_rules(), count if is_mirrored else 0, fractions)
+    _integrate(profiles, centres, _quadrature_rules(), fractions)
     return fractions[..., :count]
 
 
@@ -54,9 +51,7 @@ def _quadrature_rules() -> NDArray[np.float32]:
 
 
 @kernel
-def _integrate(
-    profiles: NDArray, centres: NDArray, rules: NDArray, mirrored: int, fractions: NDArray
-) -> None:
+def _integrate(profiles: NDArray, centres: NDArray, rules: NDArray, fractions: NDArray) -> None:
     for source in range(len(profiles)):
         xx, xy, yy, king, alpha, gaussian, steepness = profiles[source]
         profile = Profile(xx, xy, yy, king, alpha, gaussian, steepness)
@@ -70,9 +65,6 @@ def _integrate(
             )
             kept = np.where(p > _NEGLIGIBLE, 1, 0)
             for part, values in enumerate((kept * p, kept * px, kept * py)):
-                if mirrored:
-                    opposite = reverse(values if part == 0 else -values)
-                    store(fractions, (source, part, mirrored - WIDTH - start), opposite)
                 store(fractions, (source, part, start), values)
 
 

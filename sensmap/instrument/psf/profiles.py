@@ -15,6 +15,8 @@ FLUX_RADIUS_ARCSEC = 900.0
 
 
 class _FormulaPsf(ABC):
+    is_even = True
+
     @cached_property
     @abstractmethod
     def _table(self) -> ShapeTable: ...

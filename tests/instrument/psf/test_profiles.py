@@ -61,10 +61,10 @@ def test_ellipse_is_tangential_and_has_its_gaussian_core():
         np.testing.assert_allclose(p, expected, rtol=3e-4)
 
 
-def test_derivatives_and_mirrored_offsets():
+def test_derivatives_and_evenness():
     psf, source, offsets = epic_psf("pn", 3), (120, -90), footprint_offsets(6)
     p, px, py = fractions(psf, offsets, source=source)
-    np.testing.assert_allclose(p[:-1], fractions(psf, offsets[:-1], source=source)[0], rtol=3e-4)
+    np.testing.assert_allclose(p, p[::-1], rtol=3e-4)
     for derivative, step in ((px, (0.02, 0)), (py, (0, 0.02))):
         moved = [fractions(psf, offsets - np.multiply(k, step), source=source)[0] for k in (1, -1)]
         np.testing.assert_allclose(derivative, (moved[0] - moved[1]) / 0.04, atol=5e-5)
