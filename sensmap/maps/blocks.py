@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -95,7 +96,7 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
     wanted = np.zeros(shape, bool)
     wanted[: plan.wanted.shape[0], : plan.wanted.shape[1]] = plan.wanted
 
-    reach, outwards = int(field.ecut), _outwards(footprint_offsets(field.ecut))
+    reach, outwards = int(field.ecut), _pairs(field.ecut)
     planes, exposure_unit = _planes(field, corner, shape, reach)
     stride = planes.shape[-1]
     offsets = np.zeros((2, padded(len(outwards))), np.int32)
@@ -120,6 +121,17 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
         residuals=residuals,
         exposure_unit=exposure_unit,
     )
+
+
+@lru_cache(maxsize=8)
+def _pairs(ecut: float) -> NDArray[np.int64]:
+    """From the centre outwards in bands, and around within each.
+
+    A vector then holds neighbours, which need the same quadrature.
+    """
+    offsets = _outwards(footprint_offsets(ecut))
+    bands = np.sqrt(np.arange(len(offsets)) // WIDTH).astype(int)
+    return offsets[np.lexsort((np.arctan2(offsets[:, 1], offsets[:, 0]), bands))]
 
 
 def _outwards(footprint: NDArray) -> NDArray:

@@ -12,19 +12,18 @@ from sensmap.maps.field import Field, Image
 TILE = 32
 _SMALLEST_TILE = 2
 _QUARTERS = np.array([(x, y, -1) for y in (0, 1) for x in (0, 1)])
-# The error allowed in the PSF's core, as an rms share. A limit moves by less than that.
-_TOLERANCE = 1e-3
+# The error allowed in the PSF's core, as an rms share. A limit moves by less than 0.1%.
+_TOLERANCE = 8.5e-4
 # A spiral over the core, which fills one vector.
 _TURNS = np.arange(16)
 _SAMPLED_OFFSETS = (0.3 * _TURNS * np.array([np.cos(2.4 * _TURNS), np.sin(2.4 * _TURNS)])).T
 
 #: Nodes lie on the edges and at the centre, at t = −1, 0 and 1.
 _NODES = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)], float)
-# A parabola through those nodes errs most at t = ±1/√3.
-_T = 1 / np.sqrt(3)
-_PROBES = np.array(
-    [(_T, _T), (-_T, _T), (-_T, -_T), (_T, -_T), (_T, 1), (-1, _T), (-_T, -1), (1, -_T)]
-)
+# A parabola through those nodes errs most at t = ±0.58; or nearer to a corner, if the PSF's
+# parameters change their bend there.
+_QUADRANT = np.array([(0.55, 0.55), (0.8, 1), (1, 0.8)])
+_PROBES = np.vstack([_QUADRANT * (x, y) for x in (-1, 1) for y in (-1, 1)])
 _NODES_AND_PROBES = np.vstack([_NODES, _PROBES])
 _PROBE_WEIGHTS = np.where(
     _NODES == 0, 1 - _PROBES[:, None] ** 2, _PROBES[:, None] * (_PROBES[:, None] + _NODES) / 2

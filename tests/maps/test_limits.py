@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sensmap import SensmapError
+from sensmap import SensmapError, synthetic_pointing
 from sensmap.calibration.choice import CLOSED_FORM, MEASURED, NONE
 from sensmap.instrument.geometry import Geometry
 from sensmap.instrument.psf.epic import epic_psf
@@ -174,6 +174,21 @@ def test_threads_regions_and_lists_of_pixels_give_the_same_limits():
     listed = limits_at(field, pixels, detml=6, curves=requested_curves([10]), calibration=NONE)
     expected = [*whole.rate["P10"][[5, 69, 5], [3, 590, 3]], np.nan, np.nan]
     np.testing.assert_allclose(listed.rate["P10"], expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("camera", "band", "pixel"), [("MOS2", 1, 4), ("MOS1", 3, 8), ("pn", 5, 4)]
+)
+def test_no_pixel_of_a_deep_field_suffers_from_the_tiles(camera, band, pixel, monkeypatch):
+    shape = {"pixel_arcsec": pixel, "size": 2000 // pixel, "roll": 7 * band}
+    pointing = synthetic_pointing(camera=camera, band=band, exposure=1e7, **shape)
+    field = load_observation(pointing.background, exposure=pointing.exposure).field
+    usual = solve(field, calibration=NONE).rate["MEAN"]
+    monkeypatch.setattr("sensmap.maps.tiles._TOLERANCE", 1e-4)
+    difference = np.nan_to_num(abs(usual / solve(field, calibration=NONE).rate["MEAN"] - 1))
+    assert 1e-4 < difference.max() < 1e-3
+    y, x = np.unravel_index(difference.argmax(), field.shape)
+    assert usual[y, x] == pytest.approx(Pixel(field, x, y).limit(6), rel=1e-3)
 
 
 def test_the_map_has_no_seams():
