@@ -85,6 +85,7 @@ JOBS = [
     Job(MAP, "P10", PIXELS, lambda w: field(w, percentiles=10), MAKE),
     Job(MAP, "three cameras", PIXELS, lambda w: call(w.pipeline), MAKE),
     Job(MAP, "regridded", PIXELS, lambda w: field(w, exposure=w.turned_exposure), MAKE),
+    Job(MAP, "PSF image", PIXELS, lambda w: field(w, psf=w.psf_image), MAKE),
     Job(MAP, "box", PIXELS, lambda w: field(w, method="box"), MAKE),
     Job(MAP, "masks", "10, 300, 3,000 circles", lambda w: field(w, exclude=w.regions), MAKE),
     Job(MAP, "wide fit", "ecut 5, 15, 47", lambda w: field(w.usual, ecut=w.pick(5, 15, 47)), MAKE),
@@ -96,6 +97,13 @@ JOBS = [
     Job(sensmap.sky_coverage, "", PIXELS, lambda w: call(w.foreign_map), "coverage"),
     Job(sensmap.validate, "", PIXELS, field, "validate"),
     Job(sensmap.calibrate, "", PIXELS, field, "calibrate"),
+    Job(
+        sensmap.calibrate,
+        "lists",
+        "100, 300, 3,000 lists",
+        lambda w: field(w.usual, lists=w.lists),
+        "calibrate",
+    ),
     Job(
         sensmap.write_injections,
         "",
@@ -168,7 +176,7 @@ def time_command(job: Job, workload: Workload) -> tuple[float, float]:
     words, options = job.arguments(workload)
     options = ({"output": workload.folder / job.output} if job.output else {}) | options
     for name, value in options.items():
-        words += ["--" + OPTION_NAMES.get(name, name).replace("_", "-"), value]
+        words += ["--" + OPTION_NAMES.get(name, name).replace("_", "-"), *np.ravel(value)]
     program = [MAKE] if job.command == MAKE else ["sensmap", job.command]
     program[0] = Path(sys.executable).with_name(program[0])
     launch = [sys.executable, "-c", LAUNCHER, *program, *words, "--overwrite"]

@@ -1,6 +1,6 @@
 """Made-up inputs in three sizes, for `benchmark_everything.py`.
 
-No tuning used this camera, band, roll, depth, place on the sky or seed.
+The map kernel was not tuned on this camera, band, roll, depth or place on the sky.
 """
 
 from functools import cached_property
@@ -13,6 +13,8 @@ from astropy.table import Table
 
 import sensmap
 from sensmap.io.frames import pixel_to_radec
+from sensmap.simulation.fitter import Scene, inject_and_fit
+from sensmap.simulation.nodes import place_nodes
 
 SIZES = ("small", "usual", "tenfold")
 RA, DEC = 83.6, -47.3
@@ -65,6 +67,40 @@ class Workload:
         header = self.images.exposure.header.copy()
         header.update(CRPIX1=header["CRPIX1"] + 0.3, CROTA2=0.2)
         return self.file("turned.fits", fits.PrimaryHDU(self.images.exposure.data, header).writeto)
+
+    @property
+    def psf_image(self) -> Path:
+        """A King profile on pixels of 1.1″, turned against the map's."""
+
+        def write(path: Path) -> None:
+            king = (1 + np.hypot(*np.mgrid[-200:201, -200:201]) ** 2 / 30) ** -1.5
+            header = self.images.background.header.copy()
+            header.update(CRPIX1=201, CRPIX2=201, CDELT1=-1.1 / 3600, CDELT2=1.1 / 3600, CROTA2=20)
+            fits.writeto(path, king, header)
+
+        return self.file("psf.fits", write)
+
+    @property
+    def lists(self) -> list[Path]:
+        """100, 300 or 3,000 source lists of the usual field's injections, from the reference fit."""
+
+        def write(folder: Path) -> None:
+            observation, count = self.usual.result.setup.observation, self.pick(100, 300, 3000)
+            nodes = place_nodes(observation.field, 6)
+            found = [
+                inject_and_fit(Scene.at(observation.field, *pixel), np.full(count, rate))
+                for pixel, rate in zip(nodes.pixels, nodes.rate, strict=True)
+            ]
+            table = Table(pixel_to_radec(observation.wcs, *nodes.pixels.T), names=("RA", "DEC"))
+            folder.mkdir()
+            for index in range(count):
+                table["RATE"] = [each.rate[index] for each in found]
+                table["DET_ML"] = sensmap.detml_from_delta_c(
+                    [each.delta_c[index] for each in found]
+                )
+                table.write(folder / f"{index}.fits")
+
+        return sorted(self.file("lists", write).iterdir())
 
     def _write_pipeline(self, folder: Path, **changes) -> None:
         folder.mkdir(parents=True)

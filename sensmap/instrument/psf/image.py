@@ -16,6 +16,7 @@ _ROUNDING = 1e-13
 _SPLINE_ORDER = 5
 # A pixel at an angle to the PSF image is cut into this many squares a side.
 _ROTATED_CUTS = 3
+_REMEMBERED = 16
 
 
 class ImagePsf:
@@ -49,6 +50,7 @@ class ImagePsf:
         self.centre = _core_centre(flux)
         self._from_sky = np.linalg.inv(to_sky)
         self._in_detector_frame = in_detector_frame
+        self._known: dict[bytes, NDArray[np.float32]] = {}
         cumulative = np.pad(flux.T.cumsum(0).cumsum(1), ((1, 0), (1, 0))) / self.total
         self._corners = [
             np.arange(size) - 0.5 - centre
@@ -67,6 +69,16 @@ class ImagePsf:
     def fractions(self, geometry: Geometry, offsets: NDArray[np.float64]) -> NDArray[np.float32]:
         """p and its derivatives in the source's x and y, of shape (3, m)."""
         frame = geometry.to_detector if self._in_detector_frame else geometry.to_sky
+        # Every block of a map asks for the same few sets of offsets, from any thread.
+        key = frame.tobytes() + offsets.tobytes()
+        if (known := self._known.get(key)) is None:
+            if len(self._known) >= _REMEMBERED:
+                self._known.clear()
+            known = self._known[key] = self._integrate(frame, offsets)
+            known.flags.writeable = False
+        return known
+
+    def _integrate(self, frame: NDArray, offsets: NDArray[np.float64]) -> NDArray[np.float32]:
         to_image = self._from_sky @ frame
         sides = np.linalg.norm(to_image, axis=1)
         to_image[abs(to_image) < _ALIGNED * sides[:, None]] = 0
@@ -126,7 +138,6 @@ class PsfSet:
             )
         self.label = label
         self._images = tuple(images)
-        self._last: tuple[bytes, NDArray] = b"", np.empty(0)
         rounding = 0.3 * np.median(distances.min(axis=1))
         self._weights = RBFInterpolator(
             positions, np.eye(len(images)), kernel="multiquadric", epsilon=1 / rounding, degree=0
@@ -137,12 +148,7 @@ class PsfSet:
     ) -> NDArray[np.float32]:
         """See `sensmap.instrument.psf.base.Psf`."""
         weights = self._weights(geometry.detector_offsets(sources)).astype(np.float32)
-        # A map asks many times for one footprint, from any thread.
-        key = geometry.to_sky.tobytes() + geometry.to_detector.tobytes() + offsets.tobytes()
-        last_key, tables = self._last
-        if key != last_key:
-            tables = np.array([image.fractions(geometry, offsets) for image in self._images])
-            self._last = key, tables
+        tables = np.array([image.fractions(geometry, offsets) for image in self._images])
         return _without_negatives(np.tensordot(weights, tables, axes=1))
 
 

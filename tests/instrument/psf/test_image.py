@@ -89,3 +89,13 @@ def test_a_set_blends_smoothly_and_keeps_its_flux():
     np.testing.assert_allclose(peak[inside][::20], exact, rtol=0.02)
     assert np.abs(np.diff(peak, 2)).max() < 0.06 * np.abs(np.diff(peak)).max()
     assert 0.8 * min(exact) < peak.min() < peak.max() < 1.2 * max(exact)
+
+
+def test_one_psf_serves_many_frames_and_offsets_in_any_order():
+    used, rng = image_psf(1.1, reach=30), np.random.default_rng(0)
+    for pixel, shift in rng.integers(1, 6, (60, 2)):
+        frame, offsets = Geometry.square(float(pixel)), footprint_offsets(2) + shift / 10
+        fresh = image_psf(1.1, reach=30).pixel_fractions(frame, ORIGIN, offsets)
+        found = used.pixel_fractions(frame, ORIGIN, offsets)
+        np.testing.assert_array_equal(found, fresh)
+        found[:] = 0
