@@ -28,7 +28,7 @@ from sensmap.simulation.fitter import Scene, inject_and_fit
 THRESHOLD = float(sensmap.delta_c_from_detml(6))
 OFFSETS = footprint_offsets(15)
 KING = KingPsf(6.44, 1.656)
-SAMPLE = 1500
+SAMPLE, ROUNDS = 1500, 15
 
 
 def seconds(work, repeats=15):
@@ -70,30 +70,40 @@ def against_recipe(background, exposure):
     # The recipe is given each pixel's PSF for nothing.
     stamps = image.psf.pixel_fractions(image.geometry, pixels[:SAMPLE, ::-1] * 1.0, OFFSETS * 1.0)
     stamps, z = stamps.astype(float), norm.ppf(0.1)
-    start, rates = time.perf_counter(), []
-    for (y, x), stamp in zip(pixels, stamps, strict=False):
+
+    def by_recipe(y, x, stamp):
         cells = (y + 15 + OFFSETS[:, 1], x + 15 + OFFSETS[:, 0])
         kept = usable[cells]
         stamp, weights = stamp[:, kept], e[cells][kept]
         mean_exposure = stamp[0] @ weights / stamp[0].sum()
         template = stamp * weights / mean_exposure
-        rates.append([papers_recipe(b[cells][kept], *template, k) / mean_exposure for k in (0, z)])
-    recipe = (time.perf_counter() - start) * len(pixels) / SAMPLE
+        return [papers_recipe(b[cells][kept], *template, k) / mean_exposure for k in (0, z)]
+
+    # The two take turns, since a shared machine changes its pace.
+    rounds = []
+    for _ in range(ROUNDS):
+        start = time.perf_counter()
+        rates = [by_recipe(*pixel, stamp) for pixel, stamp in zip(pixels, stamps, strict=False)]
+        recipe = (time.perf_counter() - start) * len(pixels) / SAMPLE
+        rounds.append((recipe, seconds(lambda: ours(percentiles=[10]), 7)))
+    (recipe, took), ratios = np.median(rounds, axis=0), np.divide(*np.transpose(rounds))
 
     same = ours(percentiles=[10], calibration="closed-form").rate
     solved = np.column_stack([same[name][*pixels[:SAMPLE].T] for name in ("MEAN", "P10")])
     worst = np.abs(solved / rates - 1).max(axis=0)
     print(f"{len(pixels):,} pixels. The recipe, from {SAMPLE} of them: {recipe:.1f} s")
     print(f"  worst difference with its calibration: MEAN {worst[0]:.3%}, P10 {worst[1]:.3%}")
+    print(
+        f"  MEAN and P10: {took * 1000:.0f} ms, {median(ratios):.0f} times the recipe "
+        f"({ratios.min():.0f} to {ratios.max():.0f} in {ROUNDS} rounds)"
+    )
     for label, options in {
-        "MEAN and P10": {"percentiles": [10]},
         "MEAN": {},
         "MEAN and C90": {"completeness": [90]},
         "MEAN, 3 P and 3 C curves": {"percentiles": [2.3, 10, 30], "completeness": [10, 50, 90]},
     }.items():
         took = seconds(lambda options=options: ours(**options))
-        ratio = f": {recipe / took:.0f} times the recipe" if label == "MEAN and P10" else ""
-        print(f"  {label:26}{took * 1000:5.0f} ms{ratio}")
+        print(f"  {label:26}{took * 1000:5.0f} ms")
 
 
 def against_gammapy(background, exposure, python):

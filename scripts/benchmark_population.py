@@ -1,15 +1,13 @@
-"""Time the likelihood against plain numpy, the fits, and the table reader.
+"""Time the likelihood against plain numpy, the grid model, and a full posterior.
 
 python scripts/benchmark_population.py [--posterior]
 """
 
 import argparse
-import tempfile
 import time
 import timeit
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import population_mocks as mocks
@@ -17,7 +15,6 @@ from astropy.cosmology import Planck18
 from astropy.table import Table
 
 import sensmap
-from sensmap.io.tables import read_table
 from sensmap.population.clouds import CloudMaker, Domain, Samples, Sources
 from sensmap.population.fitting import Problem
 from sensmap.population.luminosity import build_sample
@@ -94,22 +91,6 @@ def fit(label: str, n_sources: int, *, absorbed: bool = False, **options: object
     return timed(label, lambda: sensmap.luminosity_function(samples, **options))
 
 
-def counts(n_sources: int) -> None:
-    rng, area = np.random.default_rng(4), n_sources / 1000
-    seen, detected = mocks.detect(rng, np.log10(mocks.draw_fluxes(rng, area, 1e-16)), scatter=0)
-    columns = {
-        "flux": 10 ** seen[detected],
-        **dict(zip("abcd", rng.random((4, detected.sum())), strict=True)),
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        Table(columns).write(
-            path := Path(folder, "sources.csv"), formats=dict.fromkeys(columns, ".6g")
-        )
-        timed(f"read_table, CSV of {detected.sum()} × 5", lambda: read_table(path))
-        options = {"coverage": mocks.area_curve(area, 0), "flux_column": "flux"}
-        timed("  lognlogs from it", lambda: sensmap.lognlogs(path, **options))
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--posterior", action="store_true", help="time only a full posterior")
@@ -118,9 +99,4 @@ if __name__ == "__main__":
         print(fit("LDDE posterior", SOURCES, posterior=True))
     else:
         likelihoods()
-        fit("LDDE best fit with errors", SOURCES)
-        fit("  with N_H", SOURCES, absorbed=True)
-        fit("  ten times the sources", 10 * SOURCES)
         fit("grid 11 × 11 × 6", SOURCES, absorbed=True, model="grid")
-        counts(1000)
-        counts(100_000)

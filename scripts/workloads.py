@@ -82,7 +82,7 @@ class Workload:
 
     @property
     def lists(self) -> list[Path]:
-        """100, 300 or 3,000 source lists of the usual field's injections, from the reference fit."""
+        """100, 300 or 3,000 source lists of the usual field's injections."""
 
         def write(folder: Path) -> None:
             observation, count = self.usual.result.setup.observation, self.pick(100, 300, 3000)

@@ -2,29 +2,22 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.calibration.choice import Calibration
-from sensmap.compiled.lanes import WIDTH, aligned, padded
-from sensmap.maps.field import Field, Image, Window, footprint_offsets
-from sensmap.maps.stencil import Stamps, new_stamps
-from sensmap.maps.tiles import TILE, choose_tiles, tile_nodes
+from sensmap.compiled.lanes import WIDTH, padded
+from sensmap.maps.field import Field, Window, footprint_offsets
+from sensmap.maps.stamps import Stamps, footprint_pairs, load_stamps
+from sensmap.maps.tiles import TILE, choose_tiles
 
-# A block's PSF nodes take about 100 bytes for each footprint pixel, tile and image.
+# A block's PSF nodes take up to 100 bytes for each footprint pixel, tile and image.
 _NODE_BUDGET = 50_000
 _WIDEST_BLOCK = 512
 # Counts per pixel. Smoothing leaves tails below this, where e/b would overflow a float32.
 _FAINTEST = np.float32(1e-30)
-
-# The core of the PSF on two pixel grids, half a pixel apart, tapered so that they compare fairly.
-_HALF_STEPS = footprint_offsets(6)[footprint_offsets(6).sum(axis=1) % 2 == 0]
-_CENTRES_AND_CORNERS = _HALF_STEPS / 2
-_TAPER = (1 - (np.sum(_HALF_STEPS**2, axis=1) / 44) ** 2) ** 4
-_TAPERS = (_TAPER * (_HALF_STEPS[:, 0] % 2 == [[0], [1]])).astype(np.float32)
 
 
 class Plan(NamedTuple):
@@ -96,7 +89,7 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
     wanted = np.zeros(shape, bool)
     wanted[: plan.wanted.shape[0], : plan.wanted.shape[1]] = plan.wanted
 
-    reach, outwards = int(field.ecut), _pairs(field.ecut)
+    reach, outwards = int(field.ecut), footprint_pairs(field.ecut)
     planes, exposure_unit = _planes(field, corner, shape, reach)
     stride = planes.shape[-1]
     offsets = np.zeros((2, padded(len(outwards))), np.int32)
@@ -116,59 +109,11 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
         origin=reach * stride + reach,
         stride=stride,
         offsets=offsets,
-        stamps=_stamps(field, tiles, corner, outwards),
+        stamps=load_stamps(field, tiles, corner),
         shares=np.array([image.share for image in field.images], np.float32),
         residuals=residuals,
         exposure_unit=exposure_unit,
     )
-
-
-@lru_cache(maxsize=8)
-def _pairs(ecut: float) -> NDArray[np.int64]:
-    """From the centre outwards in bands, and around within each.
-
-    A vector then holds neighbours, which need the same quadrature.
-    """
-    offsets = _outwards(footprint_offsets(ecut))
-    bands = np.sqrt(np.arange(len(offsets)) // WIDTH).astype(int)
-    return offsets[np.lexsort((np.arctan2(offsets[:, 1], offsets[:, 0]), bands))]
-
-
-def _outwards(footprint: NDArray) -> NDArray:
-    """One of each pair of opposite offsets, from the centre on."""
-    return footprint[len(footprint) // 2 :]
-
-
-def _stamps(field: Field, tiles: NDArray, corner: tuple[int, int], outwards: NDArray) -> Stamps:
-    varies = any(image.psf.varies for image in field.images)
-    positions, node_index = tile_nodes(tiles if varies else tiles[:1])
-    sides, pairs = 1 if all(_is_even(image) for image in field.images) else 2, len(outwards)
-    offsets = np.vstack([outwards, -outwards][:sides], dtype=float)
-    nodes = aligned(len(field.images), len(positions), sides, 3, padded(pairs))
-    nodes[..., pairs:] = 0
-    aliasing = np.empty(nodes.shape[:2], np.float32)
-    for index, image in enumerate(field.images):
-        sources = (positions if image.psf.varies else positions[:1]) + corner
-        stamps = image.psf.pixel_fractions(image.geometry, sources, offsets)
-        nodes[index, ..., :pairs] = stamps.reshape(-1, 3, sides, pairs).swapaxes(1, 2)
-        aliasing[index] = _aliasing(image, sources)
-    nodes[:, :, 1:, :, 0] = 0
-    return new_stamps(nodes, aliasing, node_index, pairs)
-
-
-def _is_even(image: Image) -> bool:
-    return getattr(image.psf, "is_even", False)
-
-
-def _aliasing(image: Image, sources: NDArray) -> NDArray[np.float32]:
-    """The share of Σp² that is lost when the source moves from a pixel's centre to its corner."""
-    offsets, tapers = _CENTRES_AND_CORNERS, _TAPERS
-    if _is_even(image):
-        offsets = _outwards(offsets)
-        tapers = _outwards(tapers.T).T * np.where(offsets.any(axis=1), 2, 1)
-    p = image.psf.pixel_fractions(image.geometry, sources, offsets)[:, 0]
-    at_centre, at_corner = np.einsum("sc,wc->ws", p * p, tapers, dtype="f4", casting="same_kind")
-    return 1 - at_corner / at_centre
 
 
 def _planes(

@@ -24,22 +24,8 @@ from sensmap.compiled.lanes import (
     zero_record,
 )
 from sensmap.maps.blocks import Block
-from sensmap.maps.stencil import (
-    ALIASING,
-    FLUX,
-    POWER,
-    RING,
-    SLOPE_X,
-    SLOPE_Y,
-    SLOPES,
-    VALUE,
-    Stencil,
-    enter_row,
-    new_stencil,
-    psf_at,
-    reach_ring,
-    total_at,
-)
+from sensmap.maps.stamps import ALIASING, FLUX, POWER, RING, SLOPE_X, SLOPE_Y, SLOPES, VALUE
+from sensmap.maps.stencil import Stencil, enter_row, new_stencil, psf_at, reach_ring, total_at
 from sensmap.theory.moments import TINY, FisherSums, add_pixel
 
 # Bounds on the wings' share of μ₃ₚ, and on that share times their u². The first limits the error
@@ -117,10 +103,8 @@ def _weigh(block: Block, segment: Segment, image: int, wanted: Lanes, x: int, y:
             both = psf_at(segment.stencil, image, VALUE, pair, across)
             for side in range(2):
                 p, pixel = both[side], centre + block.offsets[side, pair]
-                b, ratio = (
-                    load(block.planes, (image, 0, pixel)),
-                    p * load(block.planes, (image, 1, pixel)),
-                )
+                b = load(block.planes, (image, 0, pixel))
+                ratio = p * load(block.planes, (image, 1, pixel))
                 s = b * ratio
                 square = s * ratio
                 flux += np.where(b > 0, p, 0)
@@ -170,10 +154,8 @@ def sum_footprint(block: Block, segment: Segment, image: int, rate: Lanes) -> Fi
             py = psf_at(segment.stencil, image, SLOPE_Y, pair, across)
             for side in range(2):
                 pixel = centre + block.offsets[side, pair]
-                b, scale = (
-                    load(block.planes, (image, 0, pixel)),
-                    rate * load(block.planes, (image, 1, pixel)),
-                )
+                b = load(block.planes, (image, 0, pixel))
+                scale = rate * load(block.planes, (image, 1, pixel))
                 sums = add_pixel(sums, b, scale * p[side], scale * px[side], scale * py[side])
         second = load(segment.wings, (image, ring, 0))
         wing_mean = rate * rate * second  # an upper bound on their part of μ₃ₚ

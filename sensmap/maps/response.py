@@ -79,7 +79,7 @@ def new_response(segment: Segment) -> Response:
         segment.footprints,
         aligned(len(segment.footprints), len(Expansion._fields), WIDTH),
         aligned(2, len(Position._fields), WIDTH),
-        np.zeros(WIDTH, np.float32),
+        aligned(WIDTH),
         aligned(len(Features._fields) + 1, WIDTH),
     )
 
@@ -96,12 +96,10 @@ def set_anchor(block: Block, segment: Segment, response: Response, log_rate: Lan
         variance, own = fit_amplitude(sums)
         variance_change, own_change = amplitude_slopes(sums, own)
         store(response.expansions, image, _expand(sums, variance, variance_change, footprint, rate))
-        pulls = sums.score_x, sums.score_y
-        pull_changes = sums.score_x + sums.cross_x, sums.score_y + sums.cross_y
-        fit = plus(fit, 1, SharedSums(sums.mean, variance, *pulls, *own[:]))
-        change = plus(
-            change, 1, SharedSums(2 * sums.score, variance_change, *pull_changes, *own_change[:])
-        )
+        fit = plus(fit, 1, SharedSums(sums.mean, variance, sums.score_x, sums.score_y, *own[:]))
+        pulls = sums.score_x + sums.cross_x, sums.score_y + sums.cross_y
+        slopes = SharedSums(2 * sums.score, variance_change, *pulls, *own_change[:])
+        change = plus(change, 1, slopes)
     position = expand_position(response.position, fit, change)
     # The position's terms are expanded to first order only, and σ matters the more the wider it is.
     lopsided = 1 / np.fmax(position.kept, 0.1) - 1 + position.drift

@@ -25,6 +25,7 @@ _MEASURED = (FROM_LAW, FROM_LAW)
 _FIRST_TRUE_FLUX = Selection._fields.index("half")
 # As shares of the reach. The mean's anchor leads it, towards the usual percentiles.
 _MEAN_REACH, _MEAN_LEAD = 0.8, 0.2
+_TYPICAL_REACH = 0.25
 _LAST_STEP = 2e-3
 _MAX_STEPS = 60
 # With a threshold below R, every amplitude passes. The limit is then this many counts.
@@ -99,6 +100,8 @@ def _solve_segment(
     # reference fit, so beside them completeness takes a second root, the measured crossing.
     means = 1 if question.rules[0] in (FROM_LAW_AND_LEFTOVER, FROM_GRID) else 2
 
+    # Not the last segment's reach, through which MEAN would depend on the other curves.
+    store(response.reach, 0, splat(_TYPICAL_REACH))
     anchor, moved, log_limit = splat(np.inf), splat(0), splat(0)
     for root in range(means + percentiles):
         probit = question.percentile_probits[root - means] if root >= means else 0.0

@@ -1,35 +1,13 @@
-"""The PSF along one row of a tile, interpolated from the tile's nine nodes.
-
-The footprint is held as pairs of opposite pixels, from the centre outwards. A core that is cut off
-by pairs stays even, where a lopsided one would seem to pull at the source. And if all the PSFs are
-even, as those from a formula are, one side of each pair serves for both.
-"""
+"""The PSF along one row of a tile, interpolated from the tile's nine nodes."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.compiled.jit import inlined, kernel, shared
-from sensmap.compiled.lanes import WIDTH, Lanes, aligned, load, splat, store, total
-
-#: The parts of a stamp: p, and its derivatives in the source's position.
-VALUE, SLOPE_X, SLOPE_Y = range(3)
-#: What `Stamps.totals` holds: Σp, Σp², Σ|∇p|², and the share of Σp² that aliasing takes.
-FLUX, POWER, SLOPES, ALIASING = range(4)
-#: The pairs that are added to the core at a time.
-RING = 8
-_OCTAVE_BITS, _BITS_OF_ONE, _FAINTEST = 23, 0x3F800000, 255
-
-
-class Stamps(NamedTuple):
-    """The PSFs of a block. The centre is its own opposite, and has p = 0 as that."""
-
-    nodes: NDArray[np.float32]  # (image, node, side, part, pair), padded with zeros
-    totals: NDArray[np.float32]  # (image, node, lane)
-    node_index: NDArray[np.int64]  # (tile, 9); a single row if no PSF varies
-    order: NDArray[np.uint32]  # (image, tile, rank): the pairs, brightest first
-    extents: NDArray[np.int64]  # (image, tile, ring): beyond the pairs up to that ring
+from sensmap.compiled.jit import inlined, shared
+from sensmap.compiled.lanes import WIDTH, Lanes, aligned, load, store
+from sensmap.maps.stamps import SLOPE_X, SLOPE_Y, VALUE, Stamps
 
 
 class Stencil(NamedTuple):
@@ -41,70 +19,10 @@ class Stencil(NamedTuple):
     sloped: NDArray[np.int64]  # for each image, how many pairs have their slopes
 
 
-def new_stamps(nodes: NDArray, aliasing: NDArray, node_index: NDArray, pairs: int) -> Stamps:
-    """Add up `nodes` and rank their pairs, of which the first `pairs` are not padding."""
-    totals, shape = aligned(*aliasing.shape, WIDTH), (len(nodes), len(node_index))
-    totals[...] = aliasing[..., None]
-    order, extents = (
-        np.empty((*shape, nodes.shape[-1]), "u4"),
-        np.empty((*shape, -(-pairs // RING)), "i8"),
-    )
-    stamps = Stamps(nodes, totals, node_index, order, extents)
-    _complete(stamps, nodes.view(np.int32), np.empty(_FAINTEST + 2, np.uint32))
-    return stamps
-
-
 def new_stencil(stamps: Stamps) -> Stencil:
     images, _, sides, parts, pairs = stamps.nodes.shape
     parabolas, totals = aligned(images, sides, parts, 3, pairs), aligned(images, 3, WIDTH)
     return Stencil(parabolas, totals, np.empty(2, np.float32), np.empty(images, np.int64))
-
-
-@kernel
-def _complete(stamps: Stamps, bits: NDArray, starts: NDArray) -> None:
-    images, nodes, sides, _, pairs = bits.shape
-    for image in range(images):
-        for node in range(nodes):
-            flux = power = slopes = splat(0)
-            for side in range(sides):
-                for pair in range(0, pairs, WIDTH):
-                    p = load(stamps.nodes, (image, node, side, VALUE, pair))
-                    px = load(stamps.nodes, (image, node, side, SLOPE_X, pair))
-                    py = load(stamps.nodes, (image, node, side, SLOPE_Y, pair))
-                    flux, power, slopes = flux + p, power + p * p, slopes + (px * px + py * py)
-            # A side that stands for both has the centre once.
-            copies, centre = 3 - sides, (2 - sides) * stamps.nodes[image, node, 0, VALUE, 0]
-            stamps.totals[image, node, FLUX] = copies * total(flux) - centre
-            stamps.totals[image, node, POWER] = copies * total(power) - centre * centre
-            stamps.totals[image, node, SLOPES] = copies * total(slopes)
-        for tile in range(len(stamps.node_index)):
-            _rank(stamps, bits, starts, image, tile)
-
-
-@inlined
-def _faintness(bits: NDArray, image: int, node: int, pair: int) -> int:
-    """Quarter octaves below 1, which are fine enough to sort by counting."""
-    brighter = max(bits[image, node, 0, VALUE, pair], bits[image, node, -1, VALUE, pair])
-    return min(max((_BITS_OF_ONE - brighter) >> (_OCTAVE_BITS - 2), 0), _FAINTEST)
-
-
-@shared
-def _rank(stamps: Stamps, bits: NDArray, starts: NDArray, image: int, tile: int) -> None:
-    node, pairs = stamps.node_index[tile, 4], stamps.order.shape[2]
-    for level in range(len(starts)):
-        starts[level] = 0
-    for pair in range(pairs):
-        starts[_faintness(bits, image, node, pair) + 1] += 1
-    for level in range(1, len(starts)):
-        starts[level] += starts[level - 1]
-    for pair in range(pairs):
-        level = _faintness(bits, image, node, pair)
-        stamps.order[image, tile, starts[level]] = pair
-        starts[level] += 1
-    farthest = 0
-    for rank in range(RING * stamps.extents.shape[2]):
-        farthest = max(farthest, stamps.order[image, tile, rank])
-        stamps.extents[image, tile, rank // RING] = (farthest + WIDTH) & -WIDTH
 
 
 @shared

@@ -154,14 +154,10 @@ class CloudMaker:
         flux = sources.log_flux
         if isinstance(self.selection, SampledResponse):
             flux = np.where(self._reaches, self._bins, flux)
-        known = np.nan_to_num(
-            [own, self._reaches, flux, sources.redshift, sources.log_nh], nan=np.inf
-        )
-        return Kinds(
-            *np.unique(known, axis=1, return_index=True, return_inverse=True, return_counts=True)[
-                1:
-            ]
-        )
+        known = np.array([own, self._reaches, flux, sources.redshift, sources.log_nh])
+        known[np.isnan(known)] = np.inf  # which, unlike NaN, equals itself
+        _, first, kind = np.unique(known, axis=1, return_index=True, return_inverse=True)
+        return Kinds(first, kind.ravel(), np.bincount(kind.ravel()))
 
     def batches(self) -> Iterator[Batch]:
         """The clouds of all `kinds` in order, a bounded number of places at a time."""

@@ -157,6 +157,12 @@ def test_the_measured_limit_solves_its_own_equation():
     np.testing.assert_allclose(ladder.mean - ladder.sigma * [0, 1.28155], 14.3385, rtol=5e-3)
 
 
+def test_the_mean_does_not_depend_on_the_other_curves():
+    field = Field((rough_image(0.05, epic_psf("pn", 1.4)),))
+    alone, among = (solve(field, 6, *c, MEASURED) for c in (([], []), ([0.1, 10, 84], [90])))
+    np.testing.assert_array_equal(alone.rate["MEAN"], among.rate["MEAN"])
+
+
 def test_threads_regions_and_lists_of_pixels_give_the_same_limits():
     field = Field((rough_image(0.05, epic_psf("pn", 1.4), shape=(70, 600)),))
     rows = []
