@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 # Tasks take and free a few megabytes each. glibc would hand those back to the system every time,
 # and faulting them in again costs a tenth of a map's time. Once it has freed a larger block, of up
 # to 32 MB, it keeps them (mallopt(3), "dynamic mmap threshold").
-np.empty(16 * 2**20, np.uint8)
+np.empty(8 * 2**20, np.uint8)
 
 
 def thread_count(threads: int | None) -> int:

@@ -30,7 +30,7 @@ class Plan(NamedTuple):
 class Block(NamedTuple):
     """The arrays that the kernels read. Pixel positions count from the block's corner."""
 
-    tiles: NDArray[np.int64]  # (x, y, size)
+    tiles: NDArray[np.int64]  # (x, y, width, height)
     wanted: NDArray[np.float32]  # (y, x)
     #: (image, 2, flat index): b and e/b, both zero where unusable, with a margin all round.
     planes: NDArray[np.float32]

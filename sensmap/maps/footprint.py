@@ -74,14 +74,15 @@ def new_segment(block: Block) -> Segment:
 @shared
 def enter_segment(block: Block, segment: Segment, tile: int, x: int, y: int) -> Lanes:
     """Move to the segment that starts at (x, y). Returns 1 in the lanes that are wanted."""
-    left, top, size = block.tiles[tile, 0], block.tiles[tile, 1], block.tiles[tile, 2]
-    across = (lane_numbers() + (x - left + 0.5)) * (2 / size) - 1
+    left, top = block.tiles[tile, 0], block.tiles[tile, 1]
+    width, height = block.tiles[tile, 2], block.tiles[tile, 3]
+    across = (lane_numbers() + (x - left + 0.5)) * (2 / width) - 1
     wanted = np.where(across < 1, load(block.wanted, (y, x)), 0)
     if not any_lane(wanted > 0):
         return wanted
     tile = min(tile, len(block.stamps.node_index) - 1)
     if tile != segment.place[0] or y != segment.place[1]:
-        enter_row(block.stamps, segment.stencil, tile, (y - top + 0.5) * (2 / size) - 1)
+        enter_row(block.stamps, segment.stencil, tile, (y - top + 0.5) * (2 / height) - 1)
     segment.place[0], segment.place[1] = tile, y
     segment.place[2] = block.origin + y * block.stride + x
     store(segment.across, 0, np.fmin(across, 1))

@@ -90,9 +90,9 @@ def _evaluate_block(
     out: NDArray,
 ) -> None:
     for tile in range(len(block.tiles)):
-        left, top, size = block.tiles[tile, 0], block.tiles[tile, 1], block.tiles[tile, 2]
-        for y in range(top, top + size):
-            for x in range(left, left + size, WIDTH):
+        left, top, width, height = block.tiles[tile]
+        for y in range(top, top + height):
+            for x in range(left, left + width, WIDTH):
                 wanted = enter_segment(block, segment, tile, x, y)
                 for rung in range(len(log_rates) if any_lane(wanted > 0) else 0):
                     set_anchor(block, segment, response, load(log_rates, (rung, y, x)))

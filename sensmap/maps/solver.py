@@ -68,9 +68,9 @@ def solve_block(
 ) -> None:
     """Fill `out`, (plane, y, x), at the wanted pixels. Rates are in the block's exposure unit."""
     for tile in range(len(block.tiles)):
-        left, top, size = block.tiles[tile, 0], block.tiles[tile, 1], block.tiles[tile, 2]
-        for y in range(top, top + size):
-            for x in range(left, left + size, WIDTH):
+        left, top, width, height = block.tiles[tile]
+        for y in range(top, top + height):
+            for x in range(left, left + width, WIDTH):
                 wanted = enter_segment(block, segment, tile, x, y)
                 if any_lane(wanted > 0):
                     _solve_segment(block, segment, response, question, guesses, out, x, y, wanted)

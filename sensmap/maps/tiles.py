@@ -1,4 +1,4 @@
-"""Squares of pixels within which the PSF is a quadratic in x and y.
+"""Rectangles of pixels within which the PSF is a quadratic in x and y.
 
 Integrating the PSF anew for every pixel would cost more than solving for the limit. So it is
 integrated at 3 × 3 nodes of each tile, and tiles are split until that is as good.
@@ -7,13 +7,15 @@ integrated at 3 × 3 nodes of each tile, and tiles are split until that is as go
 import numpy as np
 from numpy.typing import NDArray
 
+from sensmap.compiled.jit import kernel
 from sensmap.maps.field import Field, Image
 
 TILE = 32
-_SMALLEST_TILE = 2
-_QUARTERS = np.array([(x, y, -1) for y in (0, 1) for x in (0, 1)])
+_SHORTEST_SIDE = 2
 # The error allowed in the PSF's core, as an rms share. A limit moves by less than 0.1%.
-_TOLERANCE = 8.5e-4
+_TOLERANCE = 7.5e-4
+# A side stays whole if its error is below this share of the tolerance, and below half the other's.
+_SLIGHT = 0.6
 # A spiral over the core, which fills one vector.
 _TURNS = np.arange(16)
 _SAMPLED_OFFSETS = (0.3 * _TURNS * np.array([np.cos(2.4 * _TURNS), np.sin(2.4 * _TURNS)])).T
@@ -21,8 +23,8 @@ _SAMPLED_OFFSETS = (0.3 * _TURNS * np.array([np.cos(2.4 * _TURNS), np.sin(2.4 * 
 #: Nodes lie on the edges and at the centre, at t = −1, 0 and 1.
 _NODES = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)], float)
 # A parabola through those nodes errs most at t = ±0.58; or nearer to a corner, if the PSF's
-# parameters change their bend there.
-_QUADRANT = np.array([(0.55, 0.55), (0.8, 1), (1, 0.8)])
+# parameters change their bend there. The first probe sees the error along x, the second along y.
+_QUADRANT = np.array([(0.8, 1), (1, 0.8), (0.55, 0.55)])
 _PROBES = np.vstack([_QUADRANT * (x, y) for x in (-1, 1) for y in (-1, 1)])
 _NODES_AND_PROBES = np.vstack([_NODES, _PROBES])
 _PROBE_WEIGHTS = np.where(
@@ -31,25 +33,46 @@ _PROBE_WEIGHTS = np.where(
 
 
 def choose_tiles(field: Field, wanted: NDArray, corner: tuple[int, int]) -> NDArray[np.int64]:
-    """The largest tiles that the PSFs allow around the `wanted` pixels, as rows of (x, y, size).
+    """The largest tiles that the PSFs allow around the `wanted` pixels: (x, y, width, height).
 
     `wanted` is a row of full-size tiles, whose first pixel is the field's `corner`. Positions count
     from there.
     """
-    size, finished = TILE, []
-    tiles = np.array([(x, 0, size) for x in range(0, wanted.shape[1] - size + 1, size)])
+    lefts = range(0, wanted.shape[1] - TILE + 1, TILE)
+    tiles = np.array([(x, 0, TILE, TILE) for x in lefts if wanted[:, x : x + TILE].any()])
+    finished = []
     while len(tiles):
-        strips = wanted.reshape(-1, size, wanted.shape[1]).any(axis=1)
-        occupied = np.logical_or.reduceat(strips, np.arange(0, wanted.shape[1], size), axis=1)
-        tiles = tiles[occupied[tiles[:, 1] // size, tiles[:, 0] // size]]
-        coarse = np.zeros(len(tiles), bool)
+        errors = np.zeros((len(tiles), len(_QUADRANT)), np.float32)
         for image in field.images:
-            if image.psf.varies and size > _SMALLEST_TILE and not coarse.all():
-                coarse[~coarse] = _interpolation_error(image, tiles[~coarse], corner) > _TOLERANCE
-        finished.append(tiles[~coarse])
-        size //= 2
-        tiles = (tiles[coarse, None] + size * _QUARTERS).reshape(-1, 3)
+            if image.psf.varies:
+                np.fmax(errors, _interpolation_errors(image, tiles, corner), out=errors)
+        is_fine, parts = np.empty(len(tiles), bool), np.empty((4 * len(tiles), 4), np.int64)
+        count = _split(tiles, errors / np.float32(_TOLERANCE), wanted, is_fine, parts)
+        finished.append(tiles[is_fine])
+        tiles = parts[:count]
     return np.concatenate(finished)
+
+
+@kernel
+def _split(
+    tiles: NDArray, errors: NDArray, wanted: NDArray, is_fine: NDArray, parts: NDArray
+) -> int:
+    """Halve the sides along which a tile errs by more than 1. Empty parts are left out."""
+    count = 0
+    for tile in range(len(tiles)):
+        left, top, width, height = tiles[tile]
+        along_x, along_y, inside = errors[tile]
+        enough = min(_SLIGHT, max(along_x, along_y) / 2)
+        part_width = max(width // 2, _SHORTEST_SIDE) if along_x >= enough else width
+        part_height = max(height // 2, _SHORTEST_SIDE) if along_y >= enough else height
+        is_whole = part_width == width and part_height == height
+        is_fine[tile] = is_whole or max(along_x, along_y, inside) <= 1
+        for y in range(top, top if is_fine[tile] else top + height, part_height):
+            for x in range(left, left + width, part_width):
+                parts[count, 0], parts[count, 1] = x, y
+                parts[count, 2], parts[count, 3] = part_width, part_height
+                count += int(wanted[y : y + part_height, x : x + part_width].any())
+    return count
 
 
 def tile_nodes(tiles: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
@@ -61,15 +84,15 @@ def tile_nodes(tiles: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[n
 
 
 def _positions(tiles: NDArray, points: NDArray) -> NDArray[np.float64]:
-    return (tiles[:, None, :2] - 0.5 + tiles[:, None, 2:] * (points + 1) / 2).reshape(-1, 2)
+    return (tiles[:, None, :2] - 0.5 + tiles[:, None, 2:] * ((points + 1) / 2)).reshape(-1, 2)
 
 
-def _interpolation_error(
-    image: Image, tiles: NDArray, corner: tuple[int, int]
-) -> NDArray[np.float64]:
+def _interpolation_errors(image: Image, tiles: NDArray, corner: tuple[int, int]) -> NDArray:
+    """For each tile, the worst error at each kind of probe."""
     sources = _positions(tiles, _NODES_AND_PROBES) + corner
     fractions = image.psf.pixel_fractions(image.geometry, sources, _SAMPLED_OFFSETS)[:, 0]
     fractions = fractions.reshape(len(tiles), -1, len(_SAMPLED_OFFSETS))
     exact = fractions[:, len(_NODES) :]
     error = _PROBE_WEIGHTS @ fractions[:, : len(_NODES)] - exact
-    return np.sqrt(np.vecdot(error, error) / np.vecdot(exact, exact)).max(axis=1)
+    shares = np.sqrt(np.vecdot(error, error) / np.vecdot(exact, exact))
+    return shares.reshape(len(tiles), -1, len(_QUADRANT)).max(axis=1)
