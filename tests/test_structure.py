@@ -1,6 +1,8 @@
 """The public names, and the direction of the imports."""
 
 import ast
+import subprocess
+import sys
 from importlib import import_module
 from inspect import isfunction
 from pathlib import Path
@@ -69,6 +71,11 @@ def test_the_map_code_never_reaches_population():
         pending = set().union(*(IMPORTS[name] for name in pending)) - reached
     assert "sensmap.maps.solver" in reached
     assert [name for name in reached if name.startswith("sensmap.population")] == []
+
+
+def test_source_counts_do_not_wait_for_numba():
+    script = "import sys, sensmap; sensmap.lognlogs; sys.exit('numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 def test_the_benchmark_leaves_out_no_function_and_no_command(monkeypatch):

@@ -21,8 +21,8 @@ from sensmap.errors import SensmapError
 from sensmap.io.area_curves import PLAIN, Coverage, CoverageSource, read_coverage
 from sensmap.io.catalogues import Catalogue, read_catalogue
 from sensmap.io.tables import TableSource
-from sensmap.population.clouds import Fate
 from sensmap.population.counts import ROUNDING_DEX, CountsFit, direct_sum, fit_counts
+from sensmap.population.likelihood import Fate
 from sensmap.population.mesh import cells
 from sensmap.population.selection import AreaCurve
 

@@ -25,9 +25,10 @@ from sensmap.io.area_curves import CoverageSource, checked_quantity, read_covera
 from sensmap.io.catalogues import Catalogue, read_catalogue
 from sensmap.io.clouds import PerSource, read_rate_table, sources_of_samples
 from sensmap.io.tables import TableSource
-from sensmap.population.clouds import CloudMaker, Domain, Fate, Sources
+from sensmap.population.clouds import CloudMaker, Domain, Sources
 from sensmap.population.counts import ROUNDING_DEX
 from sensmap.population.fitting import NOISE, Fit, best_fit, require_ultranest, sample_posterior
+from sensmap.population.likelihood import Fate
 from sensmap.population.luminosity import EVERYTHING, Region, Sample, build_sample
 from sensmap.population.models import NH_CLASSES, GridModel, LuminosityModel
 from sensmap.population.universe import RateTable, Universe

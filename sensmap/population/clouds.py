@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sensmap.population.likelihood import Fate
 from sensmap.population.mesh import Axis, Floats, cells
 from sensmap.population.selection import AreaCurve, SampledResponse
 from sensmap.population.spreading import Clouds, weight_within
@@ -85,14 +85,6 @@ class Domain:
     def nh_cells(self) -> Axis:
         """Without N_H there is one cell, one dex wide, which leaves every density as it is."""
         return cells(*NH_RANGE, 0.25) if self.has_nh else cells(NH_RANGE[0], NH_RANGE[0] + 1, 1)
-
-
-class Fate(Enum):
-    """Whether a source enters the fit, or why not."""
-
-    FITTED = "fitted"
-    NO_AREA = "where the area is zero"
-    OUTSIDE = "outside the model's range of luminosity and redshift"
 
 
 class Kinds(NamedTuple):

@@ -6,6 +6,7 @@ logN-logS and luminosity functions differ only in what P is.
 """
 
 from dataclasses import dataclass
+from enum import Enum
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +15,14 @@ from sensmap.population.mesh import Floats
 
 # Keeps the logarithm finite where a trial model gives a source no chance at all.
 _FLOOR = 1e-200
+
+
+class Fate(Enum):
+    """Whether a source enters the fit, or why not."""
+
+    FITTED = "fitted"
+    NO_AREA = "where the area is zero"
+    OUTSIDE = "outside the model's range of luminosity and redshift"
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sensmap.errors import SensmapError
-from sensmap.population.clouds import CloudMaker, Fate
+from sensmap.population.clouds import CloudMaker
 from sensmap.population.counts import poisson_interval
 from sensmap.population.fitting import Fit, Interval
-from sensmap.population.likelihood import Likelihood
+from sensmap.population.likelihood import Fate, Likelihood
 from sensmap.population.mesh import Axis, Floats, Mesh, cells
 from sensmap.population.selection import SampledResponse
 from sensmap.population.spreading import Clouds, Range, histogram, on_mesh
