@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sensmap.api.places import LoadedResult, Places, ResultSource, choose_prior
 from sensmap.api.probe_summary import summarise
 from sensmap.api.table_result import TableResult
-from sensmap.compiled.threads import run_in_threads
+from sensmap.compiled.threads import mixed_thread_count, run_in_threads
 from sensmap.errors import SensmapError
 from sensmap.io.area_curves import Coverage, checked_quantity, read_coverage
 from sensmap.io.catalogues import Catalogue, read_catalogue
@@ -312,7 +312,8 @@ def _posteriors(
 
     covered = np.flatnonzero(places.n_images)
     starts = range(0, len(covered), _SOURCES_AT_ONCE)
-    for _ in run_in_threads(solve, [covered[i : i + _SOURCES_AT_ONCE] for i in starts], threads):
+    batches = [covered[start : start + _SOURCES_AT_ONCE] for start in starts]
+    for _ in run_in_threads(solve, batches, mixed_thread_count(threads)):
         pass
     return quantiles
 

@@ -13,6 +13,9 @@ from sensmap.errors import SensmapError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Beyond this many, such tasks lose more by queueing for the GIL than they gain.
+_MOST_MIXED = 8
+
 # Tasks take and free a few megabytes each. glibc would hand those back to the system every time,
 # and faulting them in again costs a tenth of a map's time. Once it has freed a larger block, of up
 # to 32 MB, it keeps them (mallopt(3), "dynamic mmap threshold").
@@ -26,6 +29,11 @@ def thread_count(threads: int | None) -> int:
     if threads < 1:
         raise SensmapError(f"threads must be at least 1; got {threads}")
     return min(threads, 4 * (os.cpu_count() or 1))
+
+
+def mixed_thread_count(threads: int | None) -> int:
+    """`thread_count`, for tasks that spend much of their time outside kernels."""
+    return min(thread_count(threads), _MOST_MIXED)
 
 
 def run_in_threads(

@@ -9,7 +9,7 @@ from sensmap.calibration.choice import Calibration
 from sensmap.calibration.features import Features
 from sensmap.compiled.jit import kernel
 from sensmap.compiled.lanes import WIDTH, any_lane, load, splat
-from sensmap.compiled.threads import run_in_threads
+from sensmap.compiled.threads import mixed_thread_count, run_in_threads
 from sensmap.maps.blocks import Block, Plan, load_block, plan_pixels
 from sensmap.maps.field import Field
 from sensmap.maps.footprint import Segment, enter_segment, new_segment
@@ -74,7 +74,7 @@ def response_at(
         _evaluate_block(block, segment, new_response(segment), rules, log_rates, out)
         values[mine] = np.moveaxis(out[:, :, local_y, local_x], -1, 0)
 
-    for _ in run_in_threads(evaluate, plan_pixels(field, pixels), threads):
+    for _ in run_in_threads(evaluate, plan_pixels(field, pixels), mixed_thread_count(threads)):
         pass
     theory, slope, residual, sigma = np.moveaxis(values[..., :_MOMENTS], -1, 0)
     return Ladder(theory, slope, residual, sigma, values[..., _MOMENTS:])

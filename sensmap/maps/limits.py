@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sensmap.calibration.choice import Calibration
 from sensmap.compiled.lanes import WIDTH
-from sensmap.compiled.threads import run_in_threads
+from sensmap.compiled.threads import mixed_thread_count, run_in_threads
 from sensmap.errors import SensmapError
 from sensmap.maps import solver
 from sensmap.maps.blocks import Plan, load_block, plan_blocks, plan_pixels
@@ -108,7 +108,7 @@ def solve_limits(
     finished = 0
     # Blocks are solved whole, so that regions change no digit of the pixels that they keep.
     plans = (p for p in plan_blocks(field) if reported is None or reported[p.window].any())
-    for row, sums in run_in_threads(solve, plans, threads):
+    for row, sums in run_in_threads(solve, plans, mixed_thread_count(threads)):
         for quantity, part in parts.items():
             part.append(sums[quantity])
             if len(part) > 32:
@@ -156,7 +156,7 @@ def limits_at(
         solved = _solve_block(field, plan, calibration, question, list(planes.values()))
         out[:, mine] = solved[:, *local]
 
-    for _ in run_in_threads(solve, plan_pixels(field, pixels), threads):
+    for _ in run_in_threads(solve, plan_pixels(field, pixels), mixed_thread_count(threads)):
         pass
     return PixelLimits(
         rate={curve.name: out[planes[curve.name]] for curve in curves},

@@ -5,7 +5,7 @@ from scipy.stats import norm
 
 from sensmap import SensmapError
 from sensmap.compiled.lanes import WIDTH, aligned, load, store
-from sensmap.compiled.threads import run_in_threads
+from sensmap.compiled.threads import mixed_thread_count, run_in_threads
 from sensmap.theory.normal import normal_cdf
 
 
@@ -40,3 +40,8 @@ def test_threads_keep_the_order_and_refuse_none():
 def test_aligned_arrays_start_on_a_cache_line(shape):
     arrays = [aligned(*shape) for _ in range(20)]
     assert {(array.shape, array.ctypes.data % 64) for array in arrays} == {(shape, 0)}
+
+
+def test_maps_use_no_more_threads_than_help(monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 64)
+    assert [mixed_thread_count(asked) for asked in (1, 5, 64)] == [1, 5, 8]
