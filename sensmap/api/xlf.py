@@ -235,11 +235,10 @@ def _describe_sample(sample: Sample, catalogue: Catalogue, report: Report) -> No
             f"only {fitted.sum()} of {len(fitted)} sources have area and lie in the model's range; "
             "check the units and the ranges"
         )
-    sampled = sources.sampled
     kinds = {
-        "NSAMPLED": (sampled, "with samples"),
+        "NSAMPLED": (sources.sampled, "with samples"),
         "NNOZ": (sources.lack_redshift, "with a flat redshift"),
-        "NNOSPEC": (~sampled & np.isnan(sources.log_flux), "with a flat spectrum"),
+        "NNOSPEC": (~sources.sampled & np.isnan(sources.log_flux), "with a flat spectrum"),
     }
     report.meta |= {"NFITTED": int(fitted.sum())}
     report.meta |= {key: int(np.sum(kind & fitted)) for key, (kind, _) in kinds.items()}

@@ -117,17 +117,17 @@ _define(np.sqrt, 1, LANES, lambda ll, a: _call(ll, f"llvm.sqrt.v{WIDTH}f32", _FL
 _define(np.where, 3, LANES, lambda ll, condition, a, b: ll.select(condition, a, b))
 
 
-def larger(builder: Any, a: Any, b: Any) -> Any:
+def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def smaller(builder: Any, a: Any, b: Any) -> Any:
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
 # As in numpy, these return the second argument where the first is NaN.
-_define(np.fmax, 2, LANES, larger)
-_define(np.fmin, 2, LANES, smaller)
+_define(np.fmax, 2, LANES, _larger)
+_define(np.fmin, 2, LANES, _smaller)
 
 
 @inlined
@@ -148,6 +148,11 @@ def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.fadd(builder.fmul(a, b, "", _FUSE), c, "", _FUSE)
 
 
+def held(builder: Any, value: Any, low: float, high: float) -> Any:
+    """`clip`, for code that builds instructions."""
+    return _smaller(builder, _larger(builder, value, constant(low)), constant(high))
+
+
 def _polynomial(builder: Any, x: Any, function: Callable, domain: list[float], degree: int) -> Any:
     """Horner's form of the Chebyshev interpolant of `function`."""
     series = np.polynomial.Chebyshev.interpolate(function, degree, domain)
@@ -158,8 +163,8 @@ def _polynomial(builder: Any, x: Any, function: Callable, domain: list[float], d
     return value
 
 
-_MANTISSA_BITS = 23
-_BITS_OF_ONE = 0x3F800000
+MANTISSA_BITS = 23
+BITS_OF_ONE = 0x3F800000
 _BITS_OF_ROOT_HALF = 0x3F3504F3
 
 
@@ -167,9 +172,9 @@ def _logarithm(builder: Any, x: Any, offset: int) -> Any:
     """ln(offset + x) = k ln 2 + ln(1 + f), with 1 + f between √½ and √2. Good to 2e-7."""
     whole = builder.fadd(x, constant(offset)) if offset else x
     shifted = builder.sub(builder.bitcast(whole, _INTEGERS), _integers(_BITS_OF_ROOT_HALF))
-    k = builder.ashr(shifted, _integers(_MANTISSA_BITS))
-    exponent_bits = builder.shl(k, _integers(_MANTISSA_BITS))
-    scale = builder.bitcast(builder.sub(_integers(_BITS_OF_ONE), exponent_bits), _FLOATS)
+    k = builder.ashr(shifted, _integers(MANTISSA_BITS))
+    exponent_bits = builder.shl(k, _integers(MANTISSA_BITS))
+    scale = builder.bitcast(builder.sub(_integers(BITS_OF_ONE), exponent_bits), _FLOATS)
     # Forming f from x itself keeps every digit of a small x.
     f = multiply_add(
         builder, x, scale, builder.fsub(scale, constant(1)) if offset else constant(-1)
@@ -184,10 +189,10 @@ def _logarithm(builder: Any, x: Any, offset: int) -> Any:
 def _exponential(builder: Any, x: Any) -> Any:
     """eˣ = 2ᵏ 2ᶠ, with |f| ≤ ½. It saturates at the ends of the float32 range."""
     octaves = builder.fmul(x, constant(1 / np.log(2)))
-    octaves = smaller(builder, larger(builder, octaves, constant(-125)), constant(126))
+    octaves = held(builder, octaves, -125, 126)
     k = _call(builder, f"llvm.rint.v{WIDTH}f32", _FLOATS, octaves)
     near_one = _polynomial(builder, builder.fsub(octaves, k), np.exp2, [-0.5, 0.5], 6)
-    exponent_bits = builder.shl(builder.fptosi(k, _INTEGERS), _integers(_MANTISSA_BITS))
+    exponent_bits = builder.shl(builder.fptosi(k, _INTEGERS), _integers(MANTISSA_BITS))
     return builder.bitcast(
         builder.add(builder.bitcast(near_one, _INTEGERS), exponent_bits), _FLOATS
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from numba import types
 
-from sensmap.compiled.lanes import LANES, constant, intrinsic, larger, multiply_add, smaller
+from sensmap.compiled.lanes import LANES, constant, held, intrinsic, multiply_add
 
 Range = tuple[float, float]
 #: For each term, the indices of the variables that it multiplies, and its coefficient.
@@ -29,19 +29,15 @@ def compile_polynomials(
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         variables = {
-            index: _held(builder, builder.extract_value(args[0], index), ends)
+            index: held(builder, builder.extract_value(args[0], index), *ends)
             for index, ends in variable_ranges.items()
         }
         values = [
-            _held(builder, _horner(builder, terms, variables), ends) for terms, ends in polynomials
+            held(builder, _horner(builder, terms, variables), *ends) for terms, ends in polynomials
         ]
         return context.make_tuple(builder, result, values)
 
     return intrinsic(lambda typing, variables: (result(variables), lower))
-
-
-def _held(builder: Any, value: Any, ends: Range) -> Any:
-    return smaller(builder, larger(builder, value, constant(ends[0])), constant(ends[1]))
 
 
 def _horner(builder: Any, terms: Terms, variables: Mapping[int, Any]) -> Any:

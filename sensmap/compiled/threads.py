@@ -13,7 +13,7 @@ from sensmap.errors import SensmapError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Beyond this many, such tasks lose more by queueing for the GIL than they gain.
+# Beyond this many threads, tasks that mix numpy and kernels only queue for the GIL.
 _MOST_MIXED = 8
 
 # Tasks take and free a few megabytes each. glibc would hand those back to the system every time,

@@ -11,6 +11,7 @@ from astropy.wcs import WCS
 from numpy.typing import NDArray
 
 from sensmap.errors import SensmapError
+from sensmap.maps.field import Window
 
 _ROWS_AT_ONCE = 256
 _MAX_POLYGON_DEG = 60
@@ -56,14 +57,15 @@ class Figures:
             centre, outer, inner = centres[index], self.outer[index], self.inner[index]
             to_figure, reach = np.linalg.inv(to_pixels[index]), abs(to_pixels[index]) @ outer
             size = np.maximum if self.is_box[index] else np.hypot
-            for y, x in _bands(image.shape, centre - reach, centre + reach):
+            for band in _bands(image.shape, centre - reach, centre + reach):
+                y, x = np.ogrid[band]
                 u, v = (
                     abs(row[0] * (x - centre[0]) + row[1] * (y - centre[1])) for row in to_figure
                 )
                 inside = size(u / outer[0], v / outer[1]) < 1
                 if inner.all():
                     inside &= size(u / inner[0], v / inner[1]) >= 1
-                _window(image, y, x)[inside] = value
+                image[band][inside] = value
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,20 +104,17 @@ def paint_pixel_region(image: NDArray[np.bool_], region: Any, value: bool) -> No
 
     box = region.bounding_box
     solid = region if region.meta.get("include", True) else region.copy(meta=RegionMeta())
-    for y, x in _bands(image.shape, (box.ixmin, box.iymin), (box.ixmax, box.iymax)):
-        _window(image, y, x)[solid.contains(PixCoord(*np.broadcast_arrays(x, y)))] = value
+    for band in _bands(image.shape, (box.ixmin, box.iymin), (box.ixmax, box.iymax)):
+        y, x = np.mgrid[band]
+        image[band][solid.contains(PixCoord(x, y))] = value
 
 
-def _bands(shape: tuple[int, ...], low: Any, high: Any) -> Iterator[tuple[NDArray, NDArray]]:
-    """The image's pixels between two corners, in bands: y as a column, and x as a row."""
+def _bands(shape: tuple[int, ...], low: Any, high: Any) -> Iterator[Window]:
+    """The image's pixels between two corners, some rows at a time."""
     left, bottom = np.clip(np.floor(low), 0, shape[::-1]).astype(int)
     right, top = np.clip(np.ceil(high) + 1, 0, shape[::-1]).astype(int)
     for start in range(bottom, top if left < right else bottom, _ROWS_AT_ONCE):
-        yield np.arange(start, min(start + _ROWS_AT_ONCE, top))[:, None], np.arange(left, right)
-
-
-def _window(image: NDArray[np.bool_], y: NDArray, x: NDArray) -> NDArray[np.bool_]:
-    return image[y[0, 0] : y[-1, 0] + 1, x[0] : x[-1] + 1]
+        yield slice(start, min(start + _ROWS_AT_ONCE, top)), slice(left, right)
 
 
 def _half_sizes(region: Any) -> list[list[float]]:

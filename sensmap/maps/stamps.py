@@ -12,7 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.compiled.jit import inlined, kernel, shared
-from sensmap.compiled.lanes import WIDTH, aligned, load, padded, splat, total
+from sensmap.compiled.lanes import (
+    BITS_OF_ONE,
+    MANTISSA_BITS,
+    WIDTH,
+    aligned,
+    load,
+    padded,
+    splat,
+    total,
+)
 from sensmap.maps.field import Field, Image, footprint_offsets
 from sensmap.maps.tiles import tile_nodes
 
@@ -22,7 +31,7 @@ VALUE, SLOPE_X, SLOPE_Y = range(3)
 FLUX, POWER, SLOPES, ALIASING = range(4)
 #: The pairs that are added to the core at a time.
 RING = 8
-_OCTAVE_BITS, _BITS_OF_ONE, _FAINTEST = 23, 0x3F800000, 255
+_FAINTEST = 255
 
 # The core of the PSF on two pixel grids, half a pixel apart, tapered so that they compare fairly.
 _HALF_STEPS = footprint_offsets(6)[footprint_offsets(6).sum(axis=1) % 2 == 0]
@@ -129,7 +138,7 @@ def _complete(stamps: Stamps, bits: NDArray, starts: NDArray) -> None:
 def _faintness(bits: NDArray, image: int, node: int, pair: int) -> int:
     """Quarter octaves below 1, which are fine enough to sort by counting."""
     brighter = max(bits[image, node, 0, VALUE, pair], bits[image, node, -1, VALUE, pair])
-    return min(max((_BITS_OF_ONE - brighter) >> (_OCTAVE_BITS - 2), 0), _FAINTEST)
+    return min(max((BITS_OF_ONE - brighter) >> (MANTISSA_BITS - 2), 0), _FAINTEST)
 
 
 @shared
