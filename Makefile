@@ -16,10 +16,10 @@ lint: .venv/installed
 	$(BIN)/mypy
 
 installs: .venv/installed
-	$(BIN)/python scripts/check_install.py --thorough
+	$(BIN)/python -m scripts.checks.install --thorough
 
 oldest: .venv/installed
-	$(BIN)/python scripts/check_install.py --oldest
+	$(BIN)/python -m scripts.checks.install --oldest
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -3,11 +3,11 @@
 import numpy as np
 
 from sensmap.calibration.choice import NONE
-from sensmap.instrument.geometry import Geometry
-from sensmap.instrument.psf.profiles import KingPsf
 from sensmap.maps.curves import requested_curves
 from sensmap.maps.field import Field, Image
 from sensmap.maps.limits import solve_limits
+from sensmap.psf.geometry import Geometry
+from sensmap.psf.profiles import KingPsf
 
 #: It has the peak and the sum of the paper's on-axis pn template.
 PAPERS_PSF = KingPsf(6.44, 1.656)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from sensmap.api.example import synthetic_pointing
-from sensmap.io.results import write_fits
+from sensmap.io.outputs import write_fits
+from sensmap.missions.epic.synthetic_files import synthetic_pointing
 
 
 def write_field(folder, names=("bkg.fits", "exp.fits", "mask.fits"), size=48, **settings):

@@ -13,11 +13,11 @@ import pytest
 from astropy.table import Table
 
 import sensmap
-from sensmap.api.example_catalogue import true_counts
 from sensmap.cli import main, make_sensmap
-from sensmap.io.results import read_kind, write_table
+from sensmap.io.outputs import read_kind, write_table
 from sensmap.io.tables import read_table
 from sensmap.plotting.kinds import FILE_DRAWERS, TABLE_DRAWERS
+from sensmap.population.example_catalogue import true_counts
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("data/*.md")]

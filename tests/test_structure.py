@@ -15,8 +15,9 @@ from sensmap.cli.main import COMMANDS
 PACKAGE = Path(sensmap.__file__).parent
 #: Each may import only from those before it.
 LAYERS = [
-    *("version", "errors", "compiled", "theory", "instrument", "calibration", "maps"),
-    *("simulation", "population", "io", "plotting", "survey", "api", "cli", "__main__"),
+    *("version", "errors", "compiled", "theory", "psf", "sky", "io", "missions", "calibration"),
+    *("maps", "observation", "coverage", "catalogues", "simulation", "population", "survey"),
+    *("probing", "plotting", "api", "cli", "__main__"),
 ]
 PUBLIC = """
     LuminosityModel Prior SensitivityMap SensmapError SurveyCoverage __version__ calibrate
@@ -69,7 +70,7 @@ def test_the_map_code_never_reaches_population():
     while pending:
         reached |= pending
         pending = set().union(*(IMPORTS[name] for name in pending)) - reached
-    assert "sensmap.maps.solver" in reached
+    assert "sensmap.maps.kernel.solver" in reached
     assert [name for name in reached if name.startswith("sensmap.population")] == []
 
 
@@ -78,9 +79,8 @@ def test_source_counts_do_not_wait_for_numba():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-def test_the_benchmark_leaves_out_no_function_and_no_command(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "scripts")
-    jobs = import_module("benchmark_everything").JOBS
+def test_the_benchmark_leaves_out_no_function_and_no_command():
+    jobs = import_module("scripts.benchmarks.everything").JOBS
     functions = {name for name in sensmap.__all__ if isfunction(getattr(sensmap, name))}
     assert functions <= {job.function.__name__ for job in jobs}
     assert {"make-sensmap", *COMMANDS} <= {job.command for job in jobs}

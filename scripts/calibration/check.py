@@ -1,6 +1,6 @@
 """Check the shipped calibration on settings and seeds that it was not fitted to.
 
-    python scripts/calibration/check.py [--field BKG EXP] [--only NAME ...] [--verbose]
+    python -m scripts.calibration.check [--field BKG EXP] [--only NAME ...] [--verbose]
 
 With a real background and exposure map, pixels of that field are checked too. It prints the table
 in docs/calibration.md, and takes about ten minutes of CPU time.
@@ -9,19 +9,26 @@ in docs/calibration.md, and takes about ten minutes of CPU time.
 import argparse
 
 import numpy as np
-from scenes import CENTRE, band_psf, gap, log_uniform, looking_off_axis, make_image
 
+from scripts.calibration.scenes import (
+    CENTRE,
+    band_psf,
+    gap,
+    log_uniform,
+    looking_off_axis,
+    make_image,
+)
 from sensmap.calibration.choice import MEASURED
 from sensmap.compiled.threads import run_in_threads
-from sensmap.instrument.bands import BANDS
-from sensmap.instrument.ecf import relative_rate
-from sensmap.instrument.geometry import Geometry
-from sensmap.instrument.psf.epic import CAMERAS
-from sensmap.instrument.psf.profiles import KingPsf
-from sensmap.io.observation import load_observation
 from sensmap.maps.curves import MEAN, requested_curves
 from sensmap.maps.field import Field
 from sensmap.maps.limits import limits_at
+from sensmap.missions.bands import BANDS
+from sensmap.missions.epic.ecf import relative_rate
+from sensmap.missions.epic.psf import CAMERAS
+from sensmap.observation.loading import load_observation
+from sensmap.psf.geometry import Geometry
+from sensmap.psf.profiles import KingPsf
 from sensmap.simulation.checks import BESIDE_GAPS, NOISE, check_pixels, sample_pixels
 from sensmap.simulation.scene import Scene
 

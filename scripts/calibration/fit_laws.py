@@ -1,6 +1,6 @@
 """Fit the shipped laws to the simulations of `simulate.py`, and write `laws.json`.
 
-    python scripts/calibration/fit_laws.py FOLDER
+    python -m scripts.calibration.fit_laws FOLDER
 
 Each law is fitted to single images first. Joint fits then add terms that vanish for one image.
 """
@@ -11,18 +11,26 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-from regression import NAMES, as_json, products, robust_cost, robust_weights, select_terms, solve
-from scenes import CENTRE, training_field
 from scipy.special import kl_div
 from scipy.stats import norm
-from simulate import SCENES
 
+from scripts.calibration.regression import (
+    NAMES,
+    as_json,
+    products,
+    robust_cost,
+    robust_weights,
+    select_terms,
+    solve,
+)
+from scripts.calibration.scenes import CENTRE, training_field
+from scripts.calibration.simulate import SCENES
 from sensmap import delta_c_from_detml
 from sensmap.calibration import laws as shipped
 from sensmap.calibration.choice import FROM_LAW, Calibration
 from sensmap.calibration.features import EXCESS, FIRST_JOINT_FEATURE
 from sensmap.compiled.threads import run_in_threads
-from sensmap.maps.ladder import response_at
+from sensmap.maps.delta_c import delta_c_moments
 from sensmap.maps.selection import (
     Selection,
     detection_probability,
@@ -30,7 +38,7 @@ from sensmap.maps.selection import (
     pass_probability,
     true_flux_shape,
 )
-from sensmap.simulation.fitter import Scene
+from sensmap.simulation.scene import Scene
 
 SINGLE_FACTORS = range(1, FIRST_JOINT_FEATURE)
 JOINT_SEEDS = [(index,) for index in range(FIRST_JOINT_FEATURE, len(NAMES))]
@@ -45,7 +53,7 @@ def load_rows(folder):
             rates, trends, detections = file["rates"], file["trends"][1:], file["detections"][1:]
             fits = file["fits"]
         field = training_field(*job)
-        ladder = response_at(
+        ladder = delta_c_moments(
             field, [CENTRE] * 2, rates[1:], LAWS_ALONE, threads=1, with_features=True
         )
         scene = Scene.at(field, CENTRE, CENTRE)

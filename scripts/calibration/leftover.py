@@ -1,6 +1,6 @@
 """Measure what the laws leave over for the built-in EPIC PSFs, and write `epic_leftover.csv`.
 
-    python scripts/calibration/leftover.py
+    python -m scripts.calibration.leftover
 
 Each node is the mean over bands, backgrounds and thresholds, in units of σ. The PSFs turn with the
 azimuth and are otherwise the same in all sectors, so the sectors share their simulations.
@@ -10,18 +10,19 @@ from pathlib import Path
 
 import numpy as np
 from fit_laws import LAWS_ALONE
-from scenes import CENTRE, band_psf, log_uniform, looking_off_axis, make_image
 
+from scripts.calibration.scenes import CENTRE, band_psf, log_uniform, looking_off_axis, make_image
 from sensmap.calibration import choice
 from sensmap.calibration.grid import SECTORS
 from sensmap.compiled.threads import run_in_threads
-from sensmap.instrument.psf.epic import CAMERAS
 from sensmap.maps.curves import MEAN
+from sensmap.maps.delta_c import delta_c_moments
 from sensmap.maps.field import Field
-from sensmap.maps.ladder import response_at
 from sensmap.maps.limits import limits_at
-from sensmap.simulation.fitter import Scene, inject_and_fit
+from sensmap.missions.epic.psf import CAMERAS
+from sensmap.simulation.fitter import inject_and_fit
 from sensmap.simulation.measure import fit_trend
+from sensmap.simulation.scene import Scene
 
 ANGLES = (0, 3, 6, 9, 12, 15, 20)
 SETTINGS = 48
@@ -37,7 +38,7 @@ def leftover(node):
         field = Field((make_image(background, band_psf(camera, rng.integers(1, 6)), geometry),))
         settings = {"detml": log_uniform(rng, 5, 20), "calibration": LAWS_ALONE, "threads": 1}
         (rate,) = limits_at(field, TARGET, curves=[MEAN], **settings).rate["MEAN"]
-        law = response_at(field, TARGET, rate, LAWS_ALONE, threads=1)
+        law = delta_c_moments(field, TARGET, rate, LAWS_ALONE, threads=1)
         scene = Scene.at(field, CENTRE, CENTRE)
         fits = inject_and_fit(scene, np.full(FITS, rate), int(rng.integers(2**32)), threads=1)
         measured = fit_trend(fits.rate, fits.delta_c, rate).mean

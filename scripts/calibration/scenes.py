@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from sensmap.instrument.bands import BANDS
-from sensmap.instrument.ecf import psf_energy_kev, relative_rate
-from sensmap.instrument.geometry import Geometry
-from sensmap.instrument.psf.epic import CAMERAS, epic_psf
-from sensmap.instrument.psf.profiles import GaussianPsf, KingPsf
 from sensmap.maps.field import Field, Image
+from sensmap.missions.bands import BANDS
+from sensmap.missions.epic.ecf import psf_energy_kev, relative_rate
+from sensmap.missions.epic.psf import CAMERAS, epic_psf
+from sensmap.psf.geometry import Geometry
+from sensmap.psf.profiles import GaussianPsf, KingPsf
 
 CENTRE = 25
 Y, X = np.mgrid[-CENTRE : CENTRE + 1, -CENTRE : CENTRE + 1]

@@ -1,6 +1,6 @@
 """Run the reference fitter on the training scenes, and keep what `fit_laws.py` needs.
 
-    python scripts/calibration/simulate.py FOLDER
+    python -m scripts.calibration.simulate FOLDER
 
 It takes about half an hour of CPU time, and takes up where it stopped.
 """
@@ -9,15 +9,16 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from scenes import CENTRE, log_uniform, training_field
 from tqdm import tqdm
 
+from scripts.calibration.scenes import CENTRE, log_uniform, training_field
 from sensmap import delta_c_from_detml
 from sensmap.calibration.choice import NONE
 from sensmap.compiled.threads import run_in_threads
-from sensmap.maps.ladder import response_at
-from sensmap.simulation.fitter import Scene, inject_and_fit
+from sensmap.maps.delta_c import delta_c_moments
+from sensmap.simulation.fitter import inject_and_fit
 from sensmap.simulation.measure import fit_trend
+from sensmap.simulation.scene import Scene
 
 SCENES = {"single": 1800, "joint": 1100, "gap": 700}
 RUNGS = 10
@@ -28,7 +29,7 @@ def ladder_of_rates(field, scene, rng):
     """No source; a ladder around the thresholds of DET_ML 3 to 25; and one bright source."""
     images = len(scene.gain)
     trials = np.geomspace(0.1, 1e6, 40) / scene.counts_per_rate
-    theory = response_at(field, [CENTRE, CENTRE], trials, NONE, threads=1).theory[0]
+    theory = delta_c_moments(field, [CENTRE, CENTRE], trials, NONE, threads=1).theory[0]
     means = [*(delta_c_from_detml([3, 25], images + 2) - images), log_uniform(rng, 150, 3000)]
     low, high, bright = np.exp(np.interp(np.log(means), np.log(theory), np.log(trials)))
     ladder = np.geomspace(0.4 * low, 1.7 * high, RUNGS) * rng.uniform(0.82, 1.22)

@@ -9,15 +9,15 @@ import numpy as np
 from astropy.io.fits import HDUList, PrimaryHDU
 
 from sensmap.api.table_result import TableResult
+from sensmap.calibration.grid_files import grid_table
 from sensmap.compiled.threads import run_in_threads
 from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike, atomic_write, check_output
-from sensmap.io.grids import grid_table
 from sensmap.io.images import ImageSource
-from sensmap.io.injections import counts_header, position_list, read_recovered
-from sensmap.io.results import table_format, write_fits
-from sensmap.io.setup import Setup, load_setup
-from sensmap.simulation.fitter import Scene, inject_and_fit
+from sensmap.io.outputs import table_format, write_fits
+from sensmap.observation.map_options import Setup, load_setup
+from sensmap.simulation.fitter import inject_and_fit
+from sensmap.simulation.injections import counts_header, position_list, read_recovered
 from sensmap.simulation.nodes import (
     RECIPES,
     grid_origin,
@@ -27,6 +27,7 @@ from sensmap.simulation.nodes import (
     place_nodes,
     simulate_images,
 )
+from sensmap.simulation.scene import Scene
 
 DEFAULT_FITS = 10_000
 DEFAULT_IMAGES = 300

@@ -12,14 +12,14 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from sensmap.api.table_result import TableResult
+from sensmap.coverage import two_columns
+from sensmap.coverage.hdus import amplitude_unit, area_table, coverage_hdu
+from sensmap.coverage.reading import checked_quantity, curve_among, is_ours, quantity_in
 from sensmap.errors import SensmapError
-from sensmap.io import two_columns
-from sensmap.io.area_curves import checked_quantity, curve_among, is_ours, quantity_in
 from sensmap.io.atomic import PathLike, check_output
 from sensmap.io.fitsfiles import open_fits, split_extension
 from sensmap.io.images import ImageSource, SkyImage, read_image
-from sensmap.io.map_hdus import amplitude_unit, area_table, coverage_hdu
-from sensmap.io.results import (
+from sensmap.io.outputs import (
     read_kind,
     stamped_primary,
     table_format,
@@ -181,9 +181,9 @@ def _quantity_by_size(image: SkyImage) -> str:
 
 
 def _areas(images: dict[str, SkyImage], include: Any, exclude: Any) -> dict[str, NDArray]:
-    from sensmap.io.areas import pixel_areas
-    from sensmap.io.regions import region_mask
-    from sensmap.maps.coverage import coverage_table
+    from sensmap.coverage.tables import coverage_table
+    from sensmap.sky.pixel_areas import pixel_areas
+    from sensmap.sky.regions import region_mask
 
     first = next(iter(images.values()))
     mask = region_mask(include, exclude, first.wcs, first.shape)

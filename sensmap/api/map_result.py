@@ -11,17 +11,19 @@ from astropy.wcs import WCS
 from numpy.typing import NDArray
 
 from sensmap.api.summary import summarise
+from sensmap.coverage.hdus import Columns, amplitude_unit, area_table, coverage_hdu, response_hdu
+from sensmap.coverage.response import ResponseMatrix
+from sensmap.coverage.tables import response_matrix
 from sensmap.errors import SensmapError
-from sensmap.io import map_hdus
 from sensmap.io.atomic import PathLike, check_output
-from sensmap.io.map_hdus import Columns
-from sensmap.io.provenance import provenance_cards
-from sensmap.io.results import stamped_primary, write_hdulist
-from sensmap.io.setup import BOX, Setup
-from sensmap.maps.coverage import ResponseMatrix, response_matrix
+from sensmap.io.hdus import frame_header, image_hdu, observation_cards
+from sensmap.io.outputs import stamped_primary, write_hdulist
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.flags import Flag
-from sensmap.maps.sums import SelectionSums
+from sensmap.maps.pixel_kinds import PixelKinds
+from sensmap.missions.ecf import ECF_UNIT
+from sensmap.observation.map_options import BOX, Setup
+from sensmap.observation.provenance import provenance_cards
 from sensmap.plotting.style import draw_and_save
 
 if TYPE_CHECKING:
@@ -29,7 +31,6 @@ if TYPE_CHECKING:
 
 Maps = dict[str, NDArray[np.float32]]
 
-ECF_UNIT = 1e11
 #: What esensmap writes where there is no limit.
 SAS_OUTSIDE = -1.0
 BOX_MEANING = "the counts in a 3x3 cell reach the threshold"
@@ -67,7 +68,7 @@ class SensitivityMap:
     columns: dict[str, Columns]
     r_eml: NDArray[np.float32] | None = None
     flags: NDArray[np.uint8] | None = None
-    sums: dict[str, SelectionSums] = field(default_factory=dict)
+    sums: dict[str, PixelKinds] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<SensitivityMap: {', '.join(self.counts)} over {self.area_deg2:.4g} deg2>"
@@ -87,7 +88,7 @@ class SensitivityMap:
         """The FITS unit of each of COUNTS, RATE and FLUX that the inputs allow."""
         quantities = [*self.columns, *(["FLUX"] if self.rate_per_flux else [])]
         exposure_unit = self.setup.observation.exposure_unit
-        return {name: map_hdus.amplitude_unit(name, exposure_unit) for name in quantities}
+        return {name: amplitude_unit(name, exposure_unit) for name in quantities}
 
     @cached_property
     def flux(self) -> Maps:
@@ -100,7 +101,7 @@ class SensitivityMap:
     def coverage(self) -> dict[str, Table]:
         """For each of `units`, a table of `S` and, in deg², `AREA_<curve>`, `_PROB` and `_TRUE`."""
         return {
-            quantity: map_hdus.area_table(self._columns(quantity), unit)
+            quantity: area_table(self._columns(quantity), unit)
             for quantity, unit in self.units.items()
         }
 
@@ -146,12 +147,12 @@ class SensitivityMap:
         return self.columns[quantity]
 
     def _hdulist(self, primary: str | None, destination: PathLike | None) -> fits.HDUList:
-        frame = map_hdus.frame_header(self.wcs, self.setup.observation.header)
+        frame = frame_header(self.wcs, self.setup.observation.header)
         hdus = [self._primary_hdu(primary, frame, destination), *self._image_hdus(frame)]
         for quantity, unit in self.units.items():
-            hdus.append(map_hdus.coverage_hdu(self._columns(quantity), quantity, unit))
+            hdus.append(coverage_hdu(self._columns(quantity), quantity, unit))
         if self.response is not None:
-            hdus.append(map_hdus.response_hdu(self.response, *list(self.units.items())[-1]))
+            hdus.append(response_hdu(self.response, *list(self.units.items())[-1]))
         return fits.HDUList(hdus)
 
     def _primary_hdu(
@@ -164,7 +165,7 @@ class SensitivityMap:
             hdu.data = np.fmax(limit, np.float32(SAS_OUTSIDE))  # fmax passes over NaN.
             hdu.header["BUNIT"] = self.units[quantity]
             hdu.header.extend(frame.copy())
-        hdu.header.extend(map_hdus.observation_cards(self.setup.observation.header))
+        hdu.header.extend(observation_cards(self.setup.observation.header))
         hdu.header["AREA"] = self.area_deg2, "[deg2] sky that has a limit"
         hdu.header.extend(provenance_cards(self.setup, destination), strip=False, end=True)
         return hdu
@@ -185,7 +186,7 @@ class SensitivityMap:
         frame = frame.copy()
         frame["SMKIND"] = "MAP"
         return [
-            map_hdus.image_hdu(data, name, frame, unit, meaning)
+            image_hdu(data, name, frame, unit, meaning)
             for data, name, unit, meaning in images
             if data is not None
         ]

@@ -5,13 +5,13 @@ from typing import Any
 
 from sensmap.api.map_result import SensitivityMap
 from sensmap.compiled.threads import run_in_threads
+from sensmap.coverage.tables import coverage_table
 from sensmap.io.images import ImageSource
 from sensmap.io.progress import progress_bar
-from sensmap.io.setup import BOX, DEFAULT_DETML, PSF_FIT, Setup, load_setup
-from sensmap.maps.coverage import coverage_table
 from sensmap.maps.curves import MEAN
 from sensmap.maps.field import DEFAULT_ECUT
 from sensmap.maps.limits import solve_limits
+from sensmap.observation.map_options import BOX, DEFAULT_DETML, PSF_FIT, Setup, load_setup
 
 
 def sensitivity_map(

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.io.setup import BOX, Setup
 from sensmap.maps.curves import MEAN
 from sensmap.maps.flags import Flag
+from sensmap.observation.map_options import BOX, Setup
 
 if TYPE_CHECKING:
     from sensmap.api.map_result import SensitivityMap

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from astropy.table import Table
 
 from sensmap.io.atomic import PathLike, check_output
-from sensmap.io.results import write_table
+from sensmap.io.outputs import write_table
 from sensmap.plotting.kinds import draw_table
 from sensmap.plotting.style import draw_and_save
 

@@ -9,8 +9,8 @@ from importlib.resources import files
 import numpy as np
 
 from sensmap.calibration.grid import ResidualGrid
-from sensmap.instrument.psf.base import Psf
-from sensmap.instrument.psf.epic import EpicPsf
+from sensmap.missions.epic.psf import EpicPsf
+from sensmap.psf.base import Psf
 
 #: Where the residual R, and the correction to σ, come from.
 UNCORRECTED, FROM_FORMULA, FROM_LAW, FROM_LAW_AND_LEFTOVER, FROM_GRID = range(5)
@@ -26,7 +26,7 @@ class Calibration:
     name, stated_error
         For summaries and headers.
     background_range, detml_range, sharpness_range, max_aliasing, max_images
-        Pixels beyond these are flagged. `features.ImageResponse` defines sharpness and aliasing.
+        Pixels beyond these are flagged. `features.ImageTerms` defines sharpness and aliasing.
     """
 
     name: str

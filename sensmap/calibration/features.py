@@ -14,7 +14,7 @@ from sensmap.compiled.lanes import Lanes, splat, zero_record
 from sensmap.theory.moments import TINY
 
 
-class ImageResponse(NamedTuple):
+class ImageTerms(NamedTuple):
     """One image at one amplitude, or (weighted by `mean`) all the images of a fit."""
 
     mean: Lanes  # μ₃ₚ
@@ -26,11 +26,11 @@ class ImageResponse(NamedTuple):
     contrast: Lanes  # ln(exposure under the PSF's core / exposure under all of it)
     sharpness: Lanes  # Σ|∇p|² / Σp², in pixel⁻²
     aliasing: Lanes  # the share of Σp² lost when the source moves to a pixel's corner
-    fill: Lanes  # the PSF's effective radius over the footprint's
+    fill: Lanes  # the PSF's effective radius over the disc's
     crowding: Lanes  # background counts within the PSF's effective area
 
 
-class Position(NamedTuple):
+class PositionTerms(NamedTuple):
     """What the free position does, scaled so that it hardly changes with amplitude."""
 
     kept: Lanes  # the share of the variance that the position's fit leaves
@@ -90,7 +90,7 @@ FIRST_JOINT_FEATURE = Features._fields.index("extra")
 
 
 @shared
-def add_image(sums: JointSums, image: ImageResponse, weight: Lanes) -> JointSums:
+def add_image(sums: JointSums, image: ImageTerms, weight: Lanes) -> JointSums:
     """Add an image with a weight: 1, or 0 in lanes that it does not cover, or −1 to remove it."""
     crowded = image.crowding / (image.crowding + 1)
     lit = image.mean / (image.mean + 1)
@@ -117,7 +117,7 @@ def add_image(sums: JointSums, image: ImageResponse, weight: Lanes) -> JointSums
 
 
 @inlined
-def single_image_features(fit: ImageResponse, position: Position) -> tuple[Features, Lanes]:
+def single_image_features(fit: ImageTerms, position: PositionTerms) -> tuple[Features, Lanes]:
     """The features of a fit to one image, and a first estimate of its variance of ΔC."""
     weakness = 1 / np.sqrt(fit.mean)
     # The source lies anywhere within the pixel, which adds 1/12 pixel² on each axis.
@@ -147,7 +147,7 @@ def single_image_features(fit: ImageResponse, position: Position) -> tuple[Featu
 
 @inlined
 def joint_features(
-    single: Features, variance: Lanes, fit: ImageResponse, sums: JointSums
+    single: Features, variance: Lanes, fit: ImageTerms, sums: JointSums
 ) -> tuple[Features, Lanes]:
     """Extend `single_image_features` by the sums over the fit's images."""
     # What is left after taking away one image with the whole signal is due to the extra rates.

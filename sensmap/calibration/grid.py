@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sensmap.compiled.jit import kernel
 from sensmap.errors import SensmapError
-from sensmap.instrument.geometry import Geometry
+from sensmap.psf.geometry import Geometry
 
 SECTORS = (0, 90, 180, 270)
 # Along each sector the grid is tabulated in steps of about 0.1″.

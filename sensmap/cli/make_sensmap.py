@@ -114,7 +114,7 @@ def _make(
     with importing():
         from sensmap.api.map_result import check_primary
         from sensmap.api.sensitivity import solve_setup
-        from sensmap.io.setup import load_setup
+        from sensmap.observation.map_options import load_setup
 
     with announce_compilation(quiet=outputs.quiet, stream=notices):
         setup = load_setup(**options)

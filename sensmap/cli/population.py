@@ -10,7 +10,7 @@ from sensmap.cli.delivery import check_outputs, deliver
 from sensmap.cli.options import add_options, add_output, add_quantity, keywords
 
 if TYPE_CHECKING:
-    from sensmap.api.population import PopulationResult
+    from sensmap.api.population_result import PopulationResult
 
 _SHARED = ("coverage", "flux_column", "quantity", "where", "detml_column", "min_flux", "response")
 
@@ -49,7 +49,7 @@ def fit_and_write(
     function: Callable[..., "PopulationResult"], args: argparse.Namespace, *own: str
 ) -> None:
     """Call a public function with the shared options and its `own`, and deliver the result."""
-    from sensmap.io.results import table_format
+    from sensmap.io.outputs import table_format
 
     table_format(args.output)
     check_outputs(args, [args.catalogue, args.coverage])

@@ -62,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with importing():
         from sensmap.api.probe import probe
-        from sensmap.io.results import table_format
+        from sensmap.io.outputs import table_format
 
     table_format(args.output)
     check_outputs(args, [args.result, args.catalogue])

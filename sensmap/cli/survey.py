@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
         # It would put a traceback before our own line about a lost scheduler.
         logging.getLogger("distributed.client").disabled = True
     with importing():
-        from sensmap.survey.run import survey_coverage
+        from sensmap.api.survey import survey_coverage
 
     with announce_compilation(quiet=args.quiet):
         options = keywords(args, *_KEYWORDS)

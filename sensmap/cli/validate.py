@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with importing():
         from sensmap.api.validate import validate
-        from sensmap.io.results import table_format
+        from sensmap.io.outputs import table_format
 
     if args.output:
         table_format(args.output)

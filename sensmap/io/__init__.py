@@ -1,1 +1,1 @@
-"""Files in and out. FITS, WCS and units stop here."""
+"""Bytes in and out: FITS, tables, atomic writes and format stamps."""

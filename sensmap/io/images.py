@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import find_extension, open_fits, split_extension
-from sensmap.io.frames import check_wcs, wcs_from_keywords, wcs_keywords
-from sensmap.maps.field import BACKGROUND_FILLER, MAX_PIXELS
+from sensmap.sky.frames import check_wcs, wcs_from_keywords, wcs_keywords
+from sensmap.sky.pixels import BACKGROUND_FILLER, MAX_PIXELS
 
 #: A path (``file``, ``file:HDU``, ``file[HDU]``), an HDU or HDUList, or (array, WCS or Header).
 ImageSource: TypeAlias = Any

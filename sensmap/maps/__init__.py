@@ -1,1 +1,1 @@
-"""From a field's arrays to each pixel's response, limits and sky coverage."""
+"""From a field's arrays to each pixel's limits and selection function."""

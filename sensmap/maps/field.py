@@ -6,17 +6,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.instrument.geometry import Geometry
-from sensmap.instrument.psf.base import Psf
+from sensmap.psf.base import Psf
+from sensmap.psf.geometry import Geometry
+from sensmap.sky.pixels import EVERYWHERE, Window, has_data
 
-#: What `esplinemap` writes where it has no data.
-BACKGROUND_FILLER = np.float32(1e-5)
 DEFAULT_ECUT = 15.0
 MAX_ECUT = 100.0
-MAX_PIXELS = 2**28
-
-Window = tuple[slice, slice]
-EVERYWHERE: Window = (slice(None), slice(None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +50,7 @@ class Image:
 
     def usable(self, window: Window = EVERYWHERE) -> NDArray[np.bool_]:
         """Pixels that enter the fit."""
-        background = self.background[window].astype(np.float32, copy=False)
-        has_data = (background > 0) & (background < np.inf) & (background != BACKGROUND_FILLER)
-        return has_data & self.exposed(window)
+        return has_data(self.background[window]) & self.exposed(window)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +82,7 @@ class Field:
 
 
 @lru_cache(maxsize=8)
-def footprint_offsets(ecut: float) -> NDArray[np.int64]:
+def disc_offsets(ecut: float) -> NDArray[np.int64]:
     """The offsets ``(dx, dy)`` with dx² + dy² ≤ ecut², shape (m, 2).
 
     They run in from the rim to the centre and out again, so that reversing them negates them.

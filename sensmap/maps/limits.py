@@ -11,14 +11,14 @@ from sensmap.calibration.choice import Calibration
 from sensmap.compiled.lanes import WIDTH
 from sensmap.compiled.threads import mixed_thread_count, run_in_threads
 from sensmap.errors import SensmapError
-from sensmap.maps import solver
-from sensmap.maps.blocks import Plan, load_block, plan_blocks, plan_pixels
 from sensmap.maps.curves import Curve
 from sensmap.maps.field import Field
-from sensmap.maps.footprint import new_segment
-from sensmap.maps.response import new_response
+from sensmap.maps.kernel import solver
+from sensmap.maps.kernel.blocks import Plan, load_block, plan_blocks, plan_pixels
+from sensmap.maps.kernel.discs import new_segment
+from sensmap.maps.kernel.series import new_series
+from sensmap.maps.pixel_kinds import PixelKinds
 from sensmap.maps.selection import Selection
-from sensmap.maps.sums import SelectionSums
 from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml
 
 MAX_DETML = 1e6
@@ -51,7 +51,7 @@ class LimitMaps:
     r_eml: NDArray[np.float32]
     n_images: NDArray[np.uint8]
     flags: NDArray[np.uint8]
-    populations: dict[str, SelectionSums]
+    populations: dict[str, PixelKinds]
     selection: NDArray[np.float32] | None
 
     @property
@@ -92,18 +92,18 @@ def solve_limits(
         selection=blank(len(Selection._fields)) if keep_selection else None,
     )
 
-    def solve(plan: Plan) -> tuple[int, dict[str, SelectionSums]]:
+    def solve(plan: Plan) -> tuple[int, dict[str, PixelKinds]]:
         out = _solve_block(field, plan, calibration, question, list(planes.values()))
         if reported is not None:
             np.copyto(out, _blank_planes(len(planes), (1, 1)), where=~reported[plan.window])
         _copy_into(maps, plan, out, planes)
         area = pixel_area(plan.window[0])[:, plan.window[1]]
         selection = np.ascontiguousarray(out[solver.SELECTION : solver.CURVES])
-        sums = {"rate": SelectionSums.of_pixels(selection, area)} if field.has_exposure else {}
+        sums = {"rate": PixelKinds.of_pixels(selection, area)} if field.has_exposure else {}
         selection[0] *= out[solver.COUNTS_PER_RATE]
-        return plan.window[0].start, sums | {"counts": SelectionSums.of_pixels(selection, area)}
+        return plan.window[0].start, sums | {"counts": PixelKinds.of_pixels(selection, area)}
 
-    parts: dict[str, list[SelectionSums]] = {"counts": []}
+    parts: dict[str, list[PixelKinds]] = {"counts": []}
     parts |= {"rate": []} if field.has_exposure else {}
     finished = 0
     # Blocks are solved whole, so that regions change no digit of the pixels that they keep.
@@ -112,13 +112,13 @@ def solve_limits(
         for quantity, part in parts.items():
             part.append(sums[quantity])
             if len(part) > 32:
-                part[:] = [SelectionSums.merge(part)]
+                part[:] = [PixelKinds.merge(part)]
         if progress:
             progress(row - finished)
         finished = row
     if progress:
         progress(field.shape[0] - finished)
-    maps.populations.update({name: SelectionSums.merge(part) for name, part in parts.items()})
+    maps.populations.update({name: PixelKinds.merge(part) for name, part in parts.items()})
     return maps
 
 
@@ -247,7 +247,7 @@ def _solve_block(
     segment = new_segment(block)
     out = _blank_planes(len(rates), block.wanted.shape)
     guesses = np.full((len(question.percentile_probits) + 2, 2, WIDTH), np.log(10), np.float32)
-    solver.solve_block(block, segment, new_response(segment), question, guesses, out)
+    solver.solve_block(block, segment, new_series(segment), question, guesses, out)
     for plane in rates:
         out[plane] /= block.exposure_unit
     out[solver.COUNTS_PER_RATE] *= block.exposure_unit

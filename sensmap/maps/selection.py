@@ -91,7 +91,7 @@ def detection_probability(pixel: Selection, true: Lanes) -> Lanes:
 
 
 @shared
-def complete_at(pixel: Selection, probit: float) -> Lanes:
+def complete_at(pixel: Selection, probit: Lanes) -> Lanes:
     """The true amplitude at which `detection_probability` is Φ(`probit`)."""
     softened = _KNEE * np.fmax(probit - pixel.noise, 1e-3)
     above_noise = softened + np.log1p(-np.exp(-softened))

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from astropy.table import Table
 
+from sensmap.coverage import two_columns
 from sensmap.errors import SensmapError
-from sensmap.io import two_columns
-from sensmap.io.results import read_kind
+from sensmap.io.outputs import read_kind
 from sensmap.io.tables import read_table
 
 if TYPE_CHECKING:

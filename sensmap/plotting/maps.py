@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import NDArray
 
+from sensmap.coverage.hdus import AREA_MEANINGS, QUANTITIES, area_meaning
 from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import open_fits
-from sensmap.io.frames import wcs_from_keywords, wcs_keywords
-from sensmap.io.map_hdus import AREA_MEANINGS, QUANTITIES, area_meaning
 from sensmap.plotting.style import ONE_COLUMN, amplitude_label, paper_figure, plain_text
+from sensmap.sky.frames import wcs_from_keywords, wcs_keywords
 
 _SUMMED_STYLES: dict[str, dict[str, Any]] = {
     "AREA_PROB": {"color": "0.5", "linestyle": ":"},

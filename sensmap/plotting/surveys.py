@@ -9,7 +9,7 @@ from astropy.table import Table
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from sensmap.io.area_curves import quantity_in
+from sensmap.coverage.reading import quantity_in
 from sensmap.io.fitsfiles import open_fits
 from sensmap.io.tables import numbers
 from sensmap.plotting.maps import draw_area_curves, draw_maps

@@ -5,7 +5,7 @@ from pathlib import Path
 from astropy.table import Table
 from matplotlib.figure import Figure
 
-from sensmap.io.catalogues import read_catalogue
+from sensmap.catalogues.reading import read_catalogue
 from sensmap.io.fitsfiles import open_fits
 from sensmap.io.images import read_image
 from sensmap.plotting.maps import label_frame

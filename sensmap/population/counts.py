@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from sensmap.coverage.curves import AreaCurve
 from sensmap.population.fitting import ONE_SIGMA, Fit, Interval, Model, best_fit
+from sensmap.population.flux_response import FluxResponse
 from sensmap.population.likelihood import Likelihood
 from sensmap.population.mesh import Axis, Floats, cells
-from sensmap.population.selection import AreaCurve, FluxResponse
 
 #: A flux of exactly S counts as at or above S, however the logarithms round.
 ROUNDING_DEX = 1e-12

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensmap.maps.ladder import Ladder
+from sensmap.maps.delta_c import DeltaCMoments
 from sensmap.population.priors import Floats
 
 #: ln(amplitude / MEAN limit) at which the moments are computed. They are interpolated between.
@@ -24,9 +24,9 @@ class ForwardKernel:
     values: Floats
 
     @classmethod
-    def of_ladder(cls, ladder: Ladder) -> "ForwardKernel":
-        theory, sigma = np.maximum(ladder.theory, 1e-20), np.maximum(ladder.sigma, 1e-20)
-        values = [np.log(theory), ladder.slope, ladder.residual / sigma, np.log(sigma)]
+    def of_moments(cls, moments: DeltaCMoments) -> "ForwardKernel":
+        theory, sigma = np.maximum(moments.theory, 1e-20), np.maximum(moments.sigma, 1e-20)
+        values = [np.log(theory), moments.slope, moments.residual / sigma, np.log(sigma)]
         return cls(np.array([value.T for value in values]))
 
     @property

@@ -1,4 +1,4 @@
-"""The likelihood of a Poisson process whose events are known only as clouds of samples.
+"""The likelihood of a Poisson process whose events are known only as weighted samples.
 
     ln L = Σᵢ ln Σⱼ wᵢⱼ Φ(Pᵢⱼ) − ∫ A(P) Φ(P) dP        (Loredo 2004; Buchner's 2014 talk)
 

@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sensmap.errors import SensmapError
-from sensmap.population.clouds import CloudMaker
 from sensmap.population.counts import poisson_interval
 from sensmap.population.fitting import Fit, Interval
+from sensmap.population.flux_response import SampledResponse
 from sensmap.population.likelihood import Fate, Likelihood
 from sensmap.population.mesh import Axis, Floats, Mesh, cells
-from sensmap.population.selection import SampledResponse
-from sensmap.population.spreading import Clouds, Range, histogram, on_mesh
+from sensmap.population.source_points import PointMaker
+from sensmap.population.spreading import Range, SourcePoints, histogram, on_mesh
 
 # Linear interpolation over these steps is off by under 1% where Φ ∝ L^−2.5 (1 + z)^5.
 _LUMINOSITY_STEP, _REDSHIFT_STEP = 0.05, 0.012
-# The weight where A ≈ 0 that one cloud may have, and all on average. The likelihood of a source
+# The weight where A ≈ 0 that one source may have, and all on average. The likelihood of a source
 # at the threshold has a tail down to zero flux, but a slight one.
 _UNSEEN_IN_ONE, _UNSEEN_IN_ALL = 0.1, 0.005
 
@@ -57,7 +57,7 @@ class Sample:
         What became of each source. The likelihood has a row for each kind that is fitted.
     """
 
-    maker: CloudMaker
+    maker: PointMaker
     mesh: Mesh
     steps: tuple[Axis, Axis, Axis]
     reach: Floats
@@ -89,13 +89,13 @@ class Sample:
         log_l = max(np.nextafter(low, np.inf), limits[0]), min(high, limits[1])
         density, mean, variance = fit.density, 0.0, 0.0
         slopes = np.zeros_like(density)
-        for clouds, size in self._memberships(fit):
-            ranges = zip((clouds.redshift, clouds.log_nh), region[1:], strict=True)
+        for points, size in self._memberships(fit):
+            ranges = zip((points.redshift, points.log_nh), region[1:], strict=True)
             inside = np.all([(low < x) & (x <= high) for x, (low, high) in ranges], axis=0)
-            part = on_mesh(clouds._replace(weight=clouds.weight * inside), self.mesh, log_l)
+            part = on_mesh(points._replace(weight=points.weight * inside), self.mesh, log_l)
             chance = (part @ density).clip(0, 1)
             mean, variance = mean + size @ chance, variance + size @ (chance * (1 - chance))
-            slopes += density * (size @ part - (size * chance) @ on_mesh(clouds, self.mesh, limits))
+            slopes += density * (size @ part - (size * chance) @ on_mesh(points, self.mesh, limits))
         # The population itself is uncertain, and sways all the ambiguous sources together.
         sway = np.ptp(fit.excursions(slopes[None])) / 2
         return float(mean), float(np.sqrt(variance + sway**2))
@@ -104,8 +104,8 @@ class Sample:
         """The model's Φ times the ratio gives binned points, free of the bins' curvature."""
         edges = (log_l_edges, redshift_edges)
         seen = np.zeros([len(each) - 1 for each in edges])
-        for clouds, size in self._memberships(fit):
-            seen += histogram(clouds.scaled(size), self.mesh, fit.density, edges)
+        for points, size in self._memberships(fit):
+            seen += histogram(points.scaled(size), self.mesh, fit.density, edges)
         to_l, to_z = _to_steps(self.mesh, self.steps)
         density = fit.density.reshape(self.mesh.shape)
         fine = np.einsum("la,abn,zb,lzn->lz", to_l, density, to_z, self.reach, optimize=True)
@@ -114,18 +114,18 @@ class Sample:
         weight = np.divide(1, expected, out=np.full_like(seen, np.nan), where=expected > 1e-6)
         return Binned(seen, expected, poisson_interval(seen * weight, seen * weight**2, weight))
 
-    def _memberships(self, fit: Fit) -> Iterator[tuple[Clouds, NDArray[np.intp]]]:
-        """Clouds whose weights times the density are probabilities, and the sources with each."""
+    def _memberships(self, fit: Fit) -> Iterator[tuple[SourcePoints, NDArray[np.intp]]]:
+        """Points whose weights times the density are probabilities, and the sources with each."""
         kinds, rows = self.maker.kinds, slice(0)
         inverse, is_fitted = np.zeros(len(kinds.size)), self.fates[kinds.first] == Fate.FITTED
         inverse[is_fitted] = 1 / self.likelihood.terms(fit.density, fit.n_noise)
         for batch in self.maker.batches():
             rows = slice(rows.stop, rows.stop + len(batch.fates))
-            yield batch.clouds.scaled(inverse[rows]), kinds.size[rows]
+            yield batch.points.scaled(inverse[rows]), kinds.size[rows]
 
 
-def build_sample(maker: CloudMaker, nh_axis: Axis, names: list[str]) -> Sample:
-    """Put the clouds and the survey's reach on a mesh. `names` are the sources', for messages."""
+def build_sample(maker: PointMaker, nh_axis: Axis, names: list[str]) -> Sample:
+    """Put the points and the survey's reach on a mesh. `names` are the sources', for messages."""
     domain = maker.domain
     nearest, farthest = np.log10(np.add(domain.redshift, 1))
     log_z = cells(nearest, farthest, _REDSHIFT_STEP).knots
@@ -136,7 +136,7 @@ def build_sample(maker: CloudMaker, nh_axis: Axis, names: list[str]) -> Sample:
     blocks, outcomes = [], []
     for batch in maker.batches():
         outcomes.append(batch[1:])
-        blocks.append(on_mesh(batch.clouds, mesh, domain.log_l)[batch.fates == Fate.FITTED])
+        blocks.append(on_mesh(batch.points, mesh, domain.log_l)[batch.fates == Fate.FITTED])
     fates, unseen, noise = map(np.concatenate, zip(*outcomes, strict=True))
     _check_bounded(unseen[maker.kinds.of_source], names)
     if Fate.FITTED not in fates:
@@ -162,13 +162,13 @@ def _check_bounded(unseen: Floats, names: list[str]) -> None:
     if unseen.max() > _UNSEEN_IN_ONE or unseen.mean() > _UNSEEN_IN_ALL:
         worst = int(np.argmax(unseen))
         raise SensmapError(
-            f"clouds have weight where the area is about zero ({unseen[worst]:.0%} for "
+            f"samples have weight where the area is about zero ({unseen[worst]:.0%} for "
             f"{names[worst]}), which leaves the likelihood unbounded; spectral fits forget that "
             "a source was detected, so choose --likelihood times-area to multiply each by the area"
         )
 
 
-def _reach(maker: CloudMaker, steps: tuple[Axis, Axis, Axis], columns: Axis) -> Floats:
+def _reach(maker: PointMaker, steps: tuple[Axis, Axis, Axis], columns: Axis) -> Floats:
     log_l, redshift, log_nh = steps
     reach = np.zeros((len(log_l.points), len(redshift.points), len(columns.points)))
     for value, width in zip(log_nh.points, log_nh.widths, strict=True):

@@ -2,15 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sensmap.errors import SensmapError
-
-if TYPE_CHECKING:
-    from sensmap.population.selection import AreaCurve, FluxResponse
 
 Floats = NDArray[np.floating]
 
@@ -65,7 +61,7 @@ class Prior:
         """dN/dS ∝ S^−`slope`. With `above` = (S, N), there are N sources per deg² above S."""
         if not SLOPE_RANGE[0] <= slope <= SLOPE_RANGE[1]:
             raise SensmapError(f"slope is that of dN/dS = S^-slope, from 0 to 6; got {slope:g}")
-        log_s = _midpoints(_log_edges(faint_bound))
+        log_s = midpoints(log_edges(faint_bound))
         pivot, number = (faint_bound, 1.0) if above is None else above
         if above is not None and not (slope > 1 and 0 < min(above) <= max(above) < np.inf):
             raise SensmapError("number-above needs a positive S and N, and a slope above 1")
@@ -81,7 +77,7 @@ class Prior:
 
         A first or last row of zero ends the counts at its neighbour.
         """
-        log_s = _midpoints(_log_edges(faint_bound))
+        log_s = midpoints(log_edges(faint_bound))
         density = _interpolate(*_sorted_rows(amplitudes, dn_ds, name), log_s)
         return cls(faint_bound, density * np.exp(log_s) * _STEP, name)
 
@@ -94,7 +90,7 @@ class Prior:
         if np.any(np.diff(numbers) > 1e-9 * numbers[1:]):
             raise SensmapError(f"{name}: a cumulative number must fall towards bright sources")
         kept = numbers > 0
-        above = _interpolate(log_s[kept], numbers[kept], _log_edges(faint_bound))
+        above = _interpolate(log_s[kept], numbers[kept], log_edges(faint_bound))
         return cls(faint_bound, np.fmax(-np.diff(above), 0), name)
 
     @cached_property
@@ -118,7 +114,7 @@ class Prior:
     def density(self, amplitudes: ArrayLike) -> Floats:
         """dN/dS."""
         held = np.maximum(amplitudes, self.faint_bound)
-        per_log = np.interp(np.log(held), _midpoints(_log_edges(self.faint_bound)), self.in_cells)
+        per_log = np.interp(np.log(held), midpoints(log_edges(self.faint_bound)), self.in_cells)
         return np.where(held > amplitudes, 0, per_log / (_STEP * held))
 
     def above_log(self, log_s: Floats) -> Floats:
@@ -129,16 +125,16 @@ class Prior:
 
     def amplitude_with(self, above: Floats) -> Floats:
         """The inverse of `above`."""
-        return np.exp(np.interp(-above, -self._above, _log_edges(self.faint_bound)))
+        return np.exp(np.interp(-above, -self._above, log_edges(self.faint_bound)))
 
 
-def _log_edges(faint_bound: float) -> Floats:
+def log_edges(faint_bound: float) -> Floats:
     if not 1e-30 < faint_bound < 1e30:
         raise SensmapError(f"faint-bound must be a positive flux; got {faint_bound:g}")
     return np.log(faint_bound) + _STEP * np.arange(_STEPS + 1)
 
 
-def _midpoints(edges: Floats) -> Floats:
+def midpoints(edges: Floats) -> Floats:
     return (edges[1:] + edges[:-1]) / 2
 
 
@@ -165,20 +161,3 @@ def _interpolate(log_s: Floats, values: Floats, wanted: Floats) -> Floats:
     log_values = np.interp(wanted, knots, logs) + faint_slope * below + bright_slope * beyond
     ended = ((below < 0) & (values[0] == 0)) | ((beyond > 0) & (values[-1] == 0))
     return np.where(ended, 0, np.exp(np.fmin(log_values, 600)))
-
-
-def expected_by_area(prior: Prior, curve: "AreaCurve", low: float, high: float) -> float:
-    """∫ Ω(S) dN/dS dS from `low` to `high`."""
-    edges = np.exp(_log_edges(prior.faint_bound)).clip(low, high)
-    return float(-np.diff(prior.above(edges)) @ curve.area(_midpoints(np.log10(edges))))
-
-
-def expected_by_response(prior: Prior, response: "FluxResponse", low: float, high: float) -> float:
-    """The detections *fitted* between `low` and `high`, for a prior on true amplitudes."""
-    with np.errstate(divide="ignore"):
-        kept = np.diff(response.log_edges.clip(*np.log10([low, high])))
-    areas = response.areas @ (kept / np.diff(response.log_edges))
-    # The first row stands for all that is fainter. Past the last, fitted and true are the same.
-    edges = 10 ** np.concatenate([[-np.inf], _midpoints(response.log_true)])
-    bright = -np.diff(prior.above(np.maximum([low, high], edges[-1])))[0]
-    return float(-np.diff(prior.above(edges)) @ areas[:-1] + bright * response.areas[-1].sum())

@@ -1,4 +1,4 @@
-"""Sums over every sample of many clouds, without ever listing the samples."""
+"""Sums over every sample of many sources, without ever listing the samples."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from sensmap.population.mesh import Floats, Mesh
 Range = tuple[float, float]
 
 
-class Clouds(NamedTuple):
+class SourcePoints(NamedTuple):
     """A source's samples are each of its places, moved in log L by each of its shifts.
 
     A sample's weight is the product of the two weights. Those of source i run from the i-th start
@@ -28,13 +28,13 @@ class Clouds(NamedTuple):
     shifts: Floats
     shift_weights: Floats
 
-    def scaled(self, factors: NDArray) -> "Clouds":
+    def scaled(self, factors: NDArray) -> "SourcePoints":
         """With each source's weights multiplied by its factor."""
         return self._replace(weight=self.weight * np.repeat(factors, np.diff(self.starts)))
 
 
 class _Nodes(NamedTuple):
-    """How a mesh whose first axis is an even one in log L takes the places of some clouds."""
+    """How a mesh whose first axis is an even one in log L takes the places of some points."""
 
     first: float
     step: float
@@ -44,37 +44,39 @@ class _Nodes(NamedTuple):
     shares: Floats
 
     @classmethod
-    def of(cls, clouds: Clouds, mesh: Mesh) -> "_Nodes":
+    def of(cls, points: SourcePoints, mesh: Mesh) -> "_Nodes":
         log_l, rest = mesh.axes[0].knots, Mesh(mesh.axes[1:])
-        others = rest.interpolation(clouds.redshift, clouds.log_nh)
+        others = rest.interpolation(points.redshift, points.log_nh)
         pairs = others.indices.reshape(-1, 2).astype(np.int32), others.data.reshape(-1, 2)
         return cls(log_l[0], float(log_l[1] - log_l[0]), len(log_l), others.shape[1], *pairs)
 
 
-def weight_within(clouds: Clouds, log_l: Range) -> Floats:
+def weight_within(points: SourcePoints, log_l: Range) -> Floats:
     """Each source's weight in a range of log L, with both its ends."""
-    weights = np.zeros(len(clouds.starts) - 1)
-    _sum_within(clouds, float(log_l[0]), float(log_l[1]), weights)
+    weights = np.zeros(len(points.starts) - 1)
+    _sum_within(points, float(log_l[0]), float(log_l[1]), weights)
     return weights
 
 
-def on_mesh(clouds: Clouds, mesh: Mesh, log_l: Range) -> sparse.csr_array:
+def on_mesh(points: SourcePoints, mesh: Mesh, log_l: Range) -> sparse.csr_array:
     """The weights in a range of log L, shared out to the nodes, with a row for each source."""
-    nodes = _Nodes.of(clouds, mesh)
+    nodes = _Nodes.of(points, mesh)
     row = np.zeros(nodes.length * nodes.stride)
-    room = np.minimum(4 * np.diff(clouds.starts) * np.diff(clouds.shift_starts), len(row)).sum()
+    room = np.minimum(4 * np.diff(points.starts) * np.diff(points.shift_starts), len(row)).sum()
     values, columns = np.empty(room), np.empty(room, np.int32)
-    ends = np.zeros(len(clouds.starts), np.int32)
-    _spread(clouds, nodes, (float(log_l[0]), float(log_l[1])), row, values, columns, ends)
+    ends = np.zeros(len(points.starts), np.int32)
+    _spread(points, nodes, (float(log_l[0]), float(log_l[1])), row, values, columns, ends)
     entries = values[: ends[-1]].copy(), columns[: ends[-1]].copy(), ends
     return sparse.csr_array(entries, shape=(len(ends) - 1, len(row)))
 
 
-def histogram(clouds: Clouds, mesh: Mesh, density: Floats, edges: tuple[Floats, Floats]) -> Floats:
+def histogram(
+    points: SourcePoints, mesh: Mesh, density: Floats, edges: tuple[Floats, Floats]
+) -> Floats:
     """The weights times the density, in bins of (log L, z) that span the mesh."""
     sums = np.zeros([len(each) - 1 for each in edges])
-    columns = np.searchsorted(edges[1][1:-1], clouds.redshift, "right")
-    _add_to_bins(clouds, _Nodes.of(clouds, mesh), density, edges[0], columns, sums)
+    columns = np.searchsorted(edges[1][1:-1], points.redshift, "right")
+    _add_to_bins(points, _Nodes.of(points, mesh), density, edges[0], columns, sums)
     return sums
 
 
@@ -87,19 +89,19 @@ def _locate(nodes: _Nodes, log_l: float) -> tuple[int, float]:
 
 
 @kernel
-def _sum_within(clouds: Clouds, low: float, high: float, weights: NDArray) -> None:
+def _sum_within(points: SourcePoints, low: float, high: float, weights: NDArray) -> None:
     for source in range(len(weights)):
-        for place in range(clouds.starts[source], clouds.starts[source + 1]):
+        for place in range(points.starts[source], points.starts[source + 1]):
             inside = 0.0
-            for shift in range(clouds.shift_starts[source], clouds.shift_starts[source + 1]):
-                if low <= clouds.log_l[place] + clouds.shifts[shift] <= high:
-                    inside += clouds.shift_weights[shift]
-            weights[source] += clouds.weight[place] * inside
+            for shift in range(points.shift_starts[source], points.shift_starts[source + 1]):
+                if low <= points.log_l[place] + points.shifts[shift] <= high:
+                    inside += points.shift_weights[shift]
+            weights[source] += points.weight[place] * inside
 
 
 @kernel
 def _spread(
-    clouds: Clouds,
+    points: SourcePoints,
     nodes: _Nodes,
     limits: Range,
     row: NDArray,
@@ -109,10 +111,10 @@ def _spread(
 ) -> None:
     for source in range(len(ends) - 1):
         first, last = len(row), 0
-        for place in range(clouds.starts[source], clouds.starts[source + 1]):
-            for shift in range(clouds.shift_starts[source], clouds.shift_starts[source + 1]):
-                log_l = clouds.log_l[place] + clouds.shifts[shift]
-                weight = clouds.weight[place] * clouds.shift_weights[shift]
+        for place in range(points.starts[source], points.starts[source + 1]):
+            for shift in range(points.shift_starts[source], points.shift_starts[source + 1]):
+                log_l = points.log_l[place] + points.shifts[shift]
+                weight = points.weight[place] * points.shift_weights[shift]
                 if weight > 0 and limits[0] <= log_l <= limits[1]:
                     below, above = _locate(nodes, log_l)
                     first, last = min(first, below), max(last, below + 2 * nodes.stride)
@@ -133,14 +135,19 @@ def _spread(
 
 @kernel
 def _add_to_bins(
-    clouds: Clouds, nodes: _Nodes, density: NDArray, edges: NDArray, columns: NDArray, sums: NDArray
+    points: SourcePoints,
+    nodes: _Nodes,
+    density: NDArray,
+    edges: NDArray,
+    columns: NDArray,
+    sums: NDArray,
 ) -> None:
     row = 0
-    for source in range(len(clouds.starts) - 1):
-        for place in range(clouds.starts[source], clouds.starts[source + 1]):
-            for shift in range(clouds.shift_starts[source], clouds.shift_starts[source + 1]):
-                log_l = clouds.log_l[place] + clouds.shifts[shift]
-                weight = clouds.weight[place] * clouds.shift_weights[shift]
+    for source in range(len(points.starts) - 1):
+        for place in range(points.starts[source], points.starts[source + 1]):
+            for shift in range(points.shift_starts[source], points.shift_starts[source + 1]):
+                log_l = points.log_l[place] + points.shifts[shift]
+                weight = points.weight[place] * points.shift_weights[shift]
                 if weight > 0 and edges[0] <= log_l <= edges[-1]:
                     while log_l < edges[row]:
                         row -= 1

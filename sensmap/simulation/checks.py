@@ -12,8 +12,9 @@ from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.field import Field
 from sensmap.maps.limits import limits_at, thresholds
 from sensmap.maps.selection import detection_probability
-from sensmap.simulation.fitter import Scene, inject_and_fit
+from sensmap.simulation.fitter import inject_and_fit
 from sensmap.simulation.measure import fit_trend
+from sensmap.simulation.scene import Scene
 
 #: The check with no source at all.
 NOISE = "NOISE"

@@ -53,7 +53,7 @@ def inject_and_fit(
 
 
 def fit_counts(scene: Scene, counts: ArrayLike) -> Fits:
-    """Fit observed counts of shape (fit, image, pixel), in the order of `footprint_offsets`."""
+    """Fit observed counts of shape (fit, image, pixel), in the order of `disc_offsets`."""
     observed = np.ascontiguousarray(counts, float).reshape(-1, *scene.background.shape)
     fitted = np.empty((len(observed), 4))
     _fit_observed(scene, new_photons(scene), observed, fitted)

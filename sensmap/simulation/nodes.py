@@ -10,8 +10,8 @@ from sensmap.calibration.choice import MEASURED, NONE
 from sensmap.calibration.grid import SECTORS, GridOrigin, ResidualGrid
 from sensmap.errors import SensmapError
 from sensmap.maps.curves import MEAN
-from sensmap.maps.field import Field, footprint_offsets
-from sensmap.maps.ladder import response_at
+from sensmap.maps.delta_c import delta_c_moments
+from sensmap.maps.field import Field, disc_offsets
 from sensmap.maps.limits import limits_at, thresholds
 from sensmap.simulation.measure import fit_trend
 from sensmap.simulation.scene import SEARCH_REACH, cut_out
@@ -84,7 +84,7 @@ def place_nodes(field: Field, detml: float, threads: int | None = None) -> Nodes
     )
     nominal = np.linalg.solve(geometry.to_detector, offsets).T + geometry.axis
 
-    moves = footprint_offsets(min(_LEEWAY, max(0.05 * radius / geometry.pixel_arcsec, 1)))
+    moves = disc_offsets(min(_LEEWAY, max(0.05 * radius / geometry.pixel_arcsec, 1)))
     candidates = np.rint(nominal).astype(int)[:, None] + moves
     trial = limits_at(
         field,
@@ -111,7 +111,7 @@ def place_nodes(field: Field, detml: float, threads: int | None = None) -> Nodes
 def nodes_at(
     field: Field, pixels: NDArray, offaxis_arcmin: NDArray, sector: NDArray, rate: NDArray
 ) -> Nodes:
-    theory = response_at(field, pixels, rate[:, None] * _RUNGS, NONE, threads=1).theory
+    theory = delta_c_moments(field, pixels, rate[:, None] * _RUNGS, NONE, threads=1).theory
     return Nodes(pixels, offaxis_arcmin, sector, rate.astype(float), theory.astype(float))
 
 
@@ -182,7 +182,7 @@ def simulate_images(field: Field, nodes: Nodes, seed: int) -> Callable[[int], ND
         raise SensmapError("the field is too small to keep the injected sources apart")
     usable = np.flatnonzero(image.usable())
     background = image.background.ravel()[usable].astype(float)
-    offsets = footprint_offsets(field.ecut + 2 * SEARCH_REACH)
+    offsets = disc_offsets(field.ecut + 2 * SEARCH_REACH)
     exposures = [cut_out(image, pixel + offsets)[1] for pixel in nodes.pixels]
     cells = np.searchsorted(usable, (nodes.pixels[:, None] + offsets) @ (1, field.shape[1]))
 

@@ -1,4 +1,4 @@
-"""One target pixel's footprint, with PSFs that can be moved by any fraction of a pixel.
+"""One target pixel's disc, with PSFs that can be moved by any fraction of a pixel.
 
 The pixel-integrated PSF is a bicubic spline of the offset from the source. Its 4 × 4 coefficients
 for one pixel lie side by side in memory, so that they fill one vector.
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sensmap.compiled.jit import inlined, kernel
 from sensmap.compiled.lanes import WIDTH, Lanes, load, padded, store
 from sensmap.errors import SensmapError
-from sensmap.maps.field import Field, Image, footprint_offsets
+from sensmap.maps.field import Field, Image, disc_offsets
 
 #: The fit stays within this many pixels of the target pixel's centre, along each axis.
 SEARCH_REACH = 3
@@ -27,14 +27,14 @@ _BASIS = np.array([np.repeat(_PIECES, 4, axis=1), np.tile(_PIECES, 4)], np.float
 class Scene(NamedTuple):
     """The images that cover a target pixel. Arrays start with the image, where they can."""
 
-    background: NDArray[np.float32]  # (image, footprint pixel); zero where unusable
+    background: NDArray[np.float32]  # (image, disc pixel); zero where unusable
     #: Counts per unit of p for a source of unit *total* counts: share × e / `counts_per_rate`.
     gain: NDArray[np.float32]
     counts_shares: NDArray[np.float64]  # each image's part of the total counts
     counts_per_rate: float
     spline: NDArray[np.float32]  # (image, flat index)
     acceptance: NDArray[np.float32]  # the spline of Σ gain × p
-    cells: NDArray[np.int64]  # each footprint pixel's offset in the flat index
+    cells: NDArray[np.int64]  # each disc pixel's offset in the flat index
     stride: int
     oversampling: int
     basis: NDArray[np.float32]
@@ -45,7 +45,7 @@ class Scene(NamedTuple):
         images = [image for image in field.images if covers(image, x, y)]
         if not images:
             raise SensmapError(f"no image covers pixel ({x}, {y})")
-        offsets = footprint_offsets(field.ecut)
+        offsets = disc_offsets(field.ecut)
         source = np.array([[x, y]], float)
         stamps = np.array(
             [im.psf.pixel_fractions(im.geometry, source, offsets.astype(float))[0] for im in images]

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.compiled.threads import run_in_threads
-from sensmap.maps.field import Field, Image, footprint_offsets
-from sensmap.simulation.fitter import Scene, fit_counts
-from sensmap.simulation.scene import covers, cut_out
+from sensmap.maps.field import Field, Image, disc_offsets
+from sensmap.simulation.fitter import fit_counts
+from sensmap.simulation.scene import Scene, covers, cut_out
 
 # A source lies at one of 3 × 3 places in its pixel, so that few PSF evaluations serve all.
 _PLACES = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)]) / 3
@@ -49,10 +49,10 @@ def observe_sources(
 def _expectations(
     image: Image, ecut: float, pixels: NDArray[np.integer], places: NDArray[np.integer]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Background counts, and source counts per unit of total rate, (source, footprint pixel)."""
-    offsets = footprint_offsets(ecut)
-    footprints = (pixels[:, None] + offsets).reshape(-1, 2)
-    background, exposure = cut_out(image, footprints).reshape(2, len(pixels), -1)
+    """Background counts, and source counts per unit of total rate, (source, disc pixel)."""
+    offsets = disc_offsets(ecut)
+    discs = (pixels[:, None] + offsets).reshape(-1, 2)
+    background, exposure = cut_out(image, discs).reshape(2, len(pixels), -1)
     for place in np.unique(places):
         own, shift = places == place, _PLACES[place]
         stamps = image.psf.pixel_fractions(image.geometry, pixels[own] + shift, offsets - shift)

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from sensmap.maps.flags import Flag
 from sensmap.maps.limits import PixelLimits
+from sensmap.maps.pixel_kinds import PixelKinds
 from sensmap.maps.selection import Selection
-from sensmap.maps.sums import SelectionSums
 from sensmap.survey.pointings import Pointing, solve
 from sensmap.survey.store import Store
 
@@ -67,7 +67,7 @@ def solve_pointing(pointing: Pointing, store: Store, threads: int) -> None:
 def load_kernels(pointing: Pointing) -> None:
     """Solve one pixel, so that processes forked later need not each load or compile the kernels."""
     limits = solve(pointing.load(), listed(pointing.covered())[:1], 1)
-    SelectionSums.of_pixels(np.array(limits.selection), np.ones(1))
+    PixelKinds.of_pixels(np.array(limits.selection), np.ones(1))
 
 
 def read_summary(pointing: Pointing, store: Store) -> tuple[float, float]:

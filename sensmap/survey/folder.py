@@ -9,7 +9,7 @@ from typing import Any
 
 from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike, atomic_write, check_output
-from sensmap.io.results import read_kind, stamp
+from sensmap.io.outputs import read_kind, stamp
 from sensmap.survey import store
 from sensmap.survey.pointings import Pointing
 

@@ -9,14 +9,14 @@ from astropy.wcs import WCS
 from numpy.typing import NDArray
 
 from sensmap.errors import SensmapError
-from sensmap.io.pointing import move_geometry
-from sensmap.io.regrid import Grid, Regridder
-from sensmap.io.setup import Setup
 from sensmap.maps.field import Field, Image
+from sensmap.maps.kernel.tiles import TILE
 from sensmap.maps.limits import MAX_IMAGES
-from sensmap.maps.tiles import TILE
+from sensmap.observation.map_options import Setup
+from sensmap.observation.pointing import move_geometry
+from sensmap.sky.pixels import Box
+from sensmap.sky.regrid import Grid, Regridder
 from sensmap.survey.pointings import Pointing
-from sensmap.survey.sky import Box
 
 #: A pointing, and which of some listed pixels of the first pointing it covers.
 Cover = tuple[Pointing, NDArray[np.integer]]

@@ -12,16 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from sensmap.calibration.choice import Calibration
 from sensmap.io.atomic import PathLike
-from sensmap.io.frames import radec_to_pixel, unit_vectors
-from sensmap.io.locations import Location
-from sensmap.io.setup import Setup
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.field import Field
+from sensmap.observation.locations import Location
+from sensmap.observation.map_options import Setup
+from sensmap.sky.caps import chord, find_neighbours
+from sensmap.sky.frames import radec_to_pixel, unit_vectors
 from sensmap.survey.folder import read_record
 from sensmap.survey.joint import joint_fields
 from sensmap.survey.patches import DEEPEST, JOINT
 from sensmap.survey.pointings import Pointing, solve
-from sensmap.survey.sky import chord, find_neighbours
 
 Indices = NDArray[np.int64]
 Loader = Callable[[Pointing], Setup]

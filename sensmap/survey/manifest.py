@@ -12,9 +12,9 @@ from astropy.table import Table
 
 from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import split_extension
-from sensmap.io.pipeline import is_pipeline_folder, parse_product, scan_folder
 from sensmap.io.tables import TableSource, column, find_column, numbers, read_table, source_name
 from sensmap.io.text_tables import MISSING
+from sensmap.missions.epic.pipeline import is_pipeline_folder, parse_product, scan_folder
 
 #: The columns of a manifest, each with the other names that it may go by.
 COLUMNS = {

@@ -11,18 +11,21 @@ import numpy as np
 from astropy.io import fits
 from numpy.typing import NDArray
 
-from sensmap.io import map_hdus
-from sensmap.io.areas import pixel_areas
+from sensmap.coverage.hdus import coverage_hdu
+from sensmap.coverage.tables import coverage_table
 from sensmap.io.atomic import atomic_write
-from sensmap.io.frames import pixel_to_radec, radec_to_pixel, wcs_from_keywords, wcs_keywords
-from sensmap.io.regrid import Grid
-from sensmap.io.results import stamped_primary, write_fits
-from sensmap.maps.coverage import coverage_table
+from sensmap.io.hdus import image_hdu
+from sensmap.io.outputs import stamped_primary, write_fits
 from sensmap.maps.curves import Curve
 from sensmap.maps.flags import Flag
+from sensmap.sky.caps import Cap
+from sensmap.sky.frames import pixel_to_radec, radec_to_pixel, wcs_from_keywords, wcs_keywords
+from sensmap.sky.overlay import Overlay, places
+from sensmap.sky.pixel_areas import pixel_areas
+from sensmap.sky.pixels import Box
+from sensmap.sky.regrid import Grid
 from sensmap.survey.depths import depth_summary
 from sensmap.survey.pointings import Pointing, unpack_mask
-from sensmap.survey.sky import Box, Cap, Overlay, places
 from sensmap.survey.store import Store
 
 #: A group that is wider than this many pixels is cut into HEALPix tiles about half as wide.
@@ -177,7 +180,7 @@ def limit_hdus(
     painting: Painting, prefix: str, unit: str, curves: Sequence[Curve]
 ) -> list[fits.ImageHDU]:
     return [
-        map_hdus.image_hdu(image, f"{prefix}_{curve.name}", painting.frame, unit, curve.meaning)
+        image_hdu(image, f"{prefix}_{curve.name}", painting.frame, unit, curve.meaning)
         for curve, image in zip(curves, painting.limits, strict=True)
     ]
 
@@ -207,9 +210,9 @@ def write_mosaic(
     hdus = [
         stamped_primary("MOSAIC", cards),
         *limit_hdus(painting, quantity, unit, curves),
-        map_hdus.image_hdu(depth, "N_POINTINGS", frame, None, "pointings that cover the pixel"),
-        map_hdus.image_hdu(painting.flags, "FLAGS", frame, None, bits),
-        map_hdus.coverage_hdu(coverage_table(by_name, areas, None), quantity, unit),
+        image_hdu(depth, "N_POINTINGS", frame, None, "pointings that cover the pixel"),
+        image_hdu(painting.flags, "FLAGS", frame, None, bits),
+        coverage_hdu(coverage_table(by_name, areas, None), quantity, unit),
     ]
     with atomic_write(folder / f"{mosaic.name}.fits") as temporary:
         write_fits(fits.HDUList(hdus), temporary)

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.io.areas import pixel_areas
-from sensmap.io.regrid import Grid
 from sensmap.maps.curves import Curve
+from sensmap.sky.overlay import Overlay, dilated, places
+from sensmap.sky.pixel_areas import pixel_areas
+from sensmap.sky.pixels import Box
+from sensmap.sky.regrid import Grid
 from sensmap.survey.depths import (
     FLAGS,
     OTHER_CURVES,
@@ -27,7 +29,6 @@ from sensmap.survey.depths import (
 )
 from sensmap.survey.joint import joint_fields
 from sensmap.survey.pointings import Pointing, digest, solve
-from sensmap.survey.sky import Box, Overlay, dilated, places
 from sensmap.survey.store import Store
 from sensmap.survey.totals import measure_factors, patch_totals
 
@@ -156,15 +157,15 @@ def _take_any(
 
     A layer is the pixels that one pointing covers, and its values there.
     """
-    from sensmap.survey.either import Gain, Ladder  # They bring scipy.special.
+    from sensmap.survey.any_pointing import AreaGain, CompletenessInAny  # They bring scipy.special.
 
     deepest = values[SELECTION, shared]
     gains = {
-        f"{measure}_gain": Gain(shared, deepest, factor[shared], area[shared])
+        f"{measure}_gain": AreaGain(shared, deepest, factor[shared], area[shared])
         for measure, factor in measure_factors(values).items()
     }
     wanted = {row: c for row, c in zip(curve_rows(values), curves, strict=True) if c.kind == "C"}
-    ladders = [Ladder(shared, deepest)] if wanted else []
+    ladders = [CompletenessInAny(shared, deepest)] if wanted else []
     for pixels, theirs in layers:
         for either in (*gains.values(), *ladders):
             either.add(pixels, theirs[SELECTION])

@@ -17,10 +17,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.errors import SensmapError
-from sensmap.instrument.ecf import ECF_UNIT
-from sensmap.io.frames import wcs_from_keywords, wcs_keywords
 from sensmap.io.images import read_image
-from sensmap.io.locations import (
+from sensmap.maps.field import Field
+from sensmap.maps.limits import PixelLimits, limits_at
+from sensmap.missions.ecf import ECF_UNIT
+from sensmap.observation.locations import (
     InMemory,
     Location,
     file_state,
@@ -29,14 +30,15 @@ from sensmap.io.locations import (
     options_from_json,
     options_to_json,
 )
-from sensmap.io.provenance import file_digest
-from sensmap.io.regions import read_regions, region_mask
-from sensmap.io.regrid import Grid
-from sensmap.io.setup import Setup, load_setup
-from sensmap.maps.field import Field
-from sensmap.maps.limits import PixelLimits, limits_at
+from sensmap.observation.map_options import Setup, load_setup
+from sensmap.observation.provenance import file_digest
+from sensmap.sky.caps import Cap
+from sensmap.sky.frames import wcs_from_keywords, wcs_keywords
+from sensmap.sky.overlay import dilated
+from sensmap.sky.pixels import Box
+from sensmap.sky.regions import read_regions, region_mask
+from sensmap.sky.regrid import Grid
 from sensmap.survey.manifest import Listing
-from sensmap.survey.sky import Box, Cap, dilated
 
 # Limits are solved this many pixels beyond the regions, where a neighbour's pixel may look.
 _REGION_MARGIN = 2

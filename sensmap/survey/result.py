@@ -1,27 +1,21 @@
-"""What `survey_coverage` returns, and the coverage file that it becomes."""
+"""A finished survey, and the coverage file that it becomes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from textwrap import fill
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 
-from sensmap.io import map_hdus
-from sensmap.io.atomic import PathLike
-from sensmap.io.map_hdus import Columns
-from sensmap.io.results import stamped_primary, table_hdu
-from sensmap.maps.coverage import ResponseMatrix
+from sensmap.coverage.hdus import Columns, area_table, coverage_hdu, response_hdu
+from sensmap.coverage.response import ResponseMatrix
+from sensmap.io.outputs import stamped_primary, table_hdu
 from sensmap.maps.curves import Curve
-from sensmap.plotting.style import draw_and_save
 from sensmap.survey.patches import ANY, DEEPEST, JOINT
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 OVERLAP_MEANINGS = {
     DEEPEST: "each position has the limits of the pointing with the lowest MEAN limit there",
@@ -32,7 +26,7 @@ OVERLAP_MEANINGS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SurveyCoverage:
+class Survey:
     """The sky coverage of a survey, in which each patch of sky counts once.
 
     Attributes
@@ -71,7 +65,7 @@ class SurveyCoverage:
     @cached_property
     def coverage(self) -> dict[str, Table]:
         """For each of `units`, a table of `S` and, in deg², `AREA_<curve>`, `_PROB` and `_TRUE`."""
-        return {q: map_hdus.area_table(self.columns[q], unit) for q, unit in self.units.items()}
+        return {q: area_table(self.columns[q], unit) for q, unit in self.units.items()}
 
     @property
     def skipped(self) -> Table:
@@ -86,8 +80,8 @@ class SurveyCoverage:
             "NPOINT": (len(self.pointings) - len(self.skipped), "pointings"),
             "NSKIPPED": (len(self.skipped), "bad pointings left out; see SKIPPED"),
         }
-        tables = [map_hdus.coverage_hdu(self.columns[q], q, unit) for q, unit in self.units.items()]
-        tables.append(map_hdus.response_hdu(self.response, *list(self.units.items())[-1]))
+        tables = [coverage_hdu(self.columns[q], q, unit) for q, unit in self.units.items()]
+        tables.append(response_hdu(self.response, *list(self.units.items())[-1]))
         for table in tables:
             table.header["OVERLAP"] = self.overlap
             table.header["COMMENT"] = OVERLAP_MEANINGS[self.overlap]
@@ -95,12 +89,6 @@ class SurveyCoverage:
         if len(self.skipped):
             tables.append(table_hdu(self.skipped, "SKIPPED"))
         return fits.HDUList([stamped_primary("SURVEY", cards), *tables, *self.overview])
-
-    def plot(self, path: PathLike | None = None, *, overwrite: bool = False) -> "Figure":
-        """Draw the survey on the sky beside its area curves, and save it if `path` is given."""
-        from sensmap.plotting.surveys import draw_survey
-
-        return draw_and_save(lambda: draw_survey(self.to_hdulist()), path, overwrite=overwrite)
 
     def summary(self) -> str:
         """What `sensmap survey` prints."""

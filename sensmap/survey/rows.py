@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
-from sensmap.io.map_hdus import AREA_UNIT
+from sensmap.coverage.hdus import AREA_UNIT
 from sensmap.survey.pointings import Fault, Pointing
 
 _BLANK: dict[str, Any] = {

@@ -1,30 +1,25 @@
 """A survey from its manifest to its folder: check, solve, combine, add up, paint."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 from itertools import chain, compress
 from os import PathLike as OsPath
 from pathlib import Path
 from typing import Any
 
+from sensmap.coverage.hdus import Columns, amplitude_unit
 from sensmap.errors import SensmapError
-from sensmap.io.atomic import PathLike
-from sensmap.io.frames import unit_vectors
-from sensmap.io.locations import locations
-from sensmap.io.map_hdus import Columns, amplitude_unit
-from sensmap.io.results import write_hdulist, write_table
-from sensmap.io.setup import DEFAULT_DETML
-from sensmap.io.tables import TableSource
-from sensmap.maps.field import DEFAULT_ECUT
-from sensmap.plotting.style import FORMATS, check_picture, pending_figure, save_figure
+from sensmap.io.outputs import write_table
+from sensmap.observation.locations import locations
+from sensmap.sky.caps import find_neighbours
+from sensmap.sky.frames import unit_vectors
 from sensmap.survey import folder as names
 from sensmap.survey import store as work
 from sensmap.survey.agreement import agree, common_rate_per_flux
 from sensmap.survey.depths import load_kernels, read_summary, solve_pointing
-from sensmap.survey.folder import check_folder, publish, write_record
+from sensmap.survey.folder import write_record
 from sensmap.survey.joint import check_image_count
-from sensmap.survey.manifest import Listing, list_pointings
+from sensmap.survey.manifest import Listing
 from sensmap.survey.mosaics import (
     Source,
     limit_hdus,
@@ -34,126 +29,44 @@ from sensmap.survey.mosaics import (
     summarise_footprint,
     write_mosaic,
 )
-from sensmap.survey.patches import DEEPEST, JOINT, Patch, combine_patch
+from sensmap.survey.patches import JOINT, Patch, combine_patch
 from sensmap.survey.pointings import Fault, Pointing, check_pointing, code_digest
-from sensmap.survey.result import SurveyCoverage
+from sensmap.survey.result import Survey
 from sensmap.survey.rows import pointing_table
-from sensmap.survey.settings import Settings, check_settings
-from sensmap.survey.sky import find_neighbours
+from sensmap.survey.settings import Settings
 from sensmap.survey.store import Store
 from sensmap.survey.totals import AMPLITUDE, COUNTS, Totals
-from sensmap.survey.workers import Workers, open_workers
+from sensmap.survey.workers import Workers
 
 
-def survey_coverage(
-    manifest: TableSource,
-    output: PathLike,
+def run_survey(
+    listings: Sequence[Listing],
+    settings: Settings,
+    folder: Path,
+    workers: Workers,
     *,
-    overlap: str = DEEPEST,
-    detml: float = DEFAULT_DETML,
-    percentiles: float | Iterable[float] = (),
-    completeness: float | Iterable[float] = (),
-    calibration: PathLike | None = None,
-    ecf: Any = None,
-    sky_background: Any = None,
-    psf: Any = None,
-    ecut: float = DEFAULT_ECUT,
-    instrument: Any = None,
-    band: Any = None,
-    select: Any = None,
-    include: Any = None,
-    exclude: Any = None,
-    skip_bad: bool = False,
-    plot: PathLike | None = None,
-    overwrite: bool = False,
-    scheduler: Any = None,
-    threads: int | None = None,
-    progress: bool = False,
-) -> SurveyCoverage:
-    """Find the sky coverage of many pointings, counting each patch of sky once, and write it.
-
-    All inputs are checked before anything is written. A run that was cut short resumes when it
-    is called again.
-
-    Parameters
-    ----------
-    manifest
-        A table with a row for each image: `pointing`, `background`, `exposure`, and optionally
-        `mask`, `ecf`, `sky_background`, `instrument`, `band` and `psf`. Paths are relative to its
-        file. Or a folder of pipeline folders.
-    output
-        The folder for `coverage.fits`, `pointings.csv`, `survey.png` and `mosaics/`.
-    overlap
-        How the catalogue treats sky that several pointings cover: ``"deepest"`` takes the best
-        pointing, ``"any"`` a detection in at least one, and ``"joint"`` fits all images together.
-    detml, percentiles, completeness, calibration, ecut, select
-        As for `sensitivity_map`.
-    ecf, sky_background, psf, instrument, band
-        As for `sensitivity_map`, for each pointing whose rows do not give them.
-    include, exclude
-        Regions, in sky coordinates, that limit which sky is reported and counted.
-    skip_bad
-        Leave out pointings that cannot be used, and list them, instead of stopping.
-    plot
-        One more copy of the picture, in the format that its suffix names.
-    overwrite
-        Whether a finished survey in `output` may be replaced.
-    scheduler
-        The address of a Dask scheduler, or a Dask cluster or client. Its workers must see the
-        inputs and `output` at the same paths.
-    threads
-        The local cores to use; by default, all.
-    progress
-        Show bars on a terminal.
-
-    Raises
-    ------
-    SensmapError
-        For bad input, with one line that names every bad pointing and its cause.
-
-    Examples
-    --------
-    >>> survey = survey_coverage("manifest.csv", "out", overlap="any", completeness=[90])
-    >>> survey.area_deg2, survey.coverage["FLUX"]["AREA_TRUE"], survey.pointings
-    """
-    shared = {"ecf": ecf, "sky_background": sky_background, "psf": psf, "ecut": ecut}
-    shared |= {"instrument": instrument, "band": band, "calibration": calibration}
-    shared |= {"detml": detml, "percentiles": percentiles, "completeness": completeness}
-    settings = check_settings(overlap, shared, include, exclude)
-    listings = list_pointings(manifest, select)
-    inputs = _input_files(manifest, listings, settings)
-    folder = check_folder(output, overwrite=overwrite, inputs=inputs)
-    if plot is not None:
-        _check_plot(Path(plot), folder, overwrite, inputs)
-
-    with open_workers(scheduler, threads, progress=progress) as workers:
-        given = {"settings": settings.options, "regions": settings.regions, "code": code_digest()}
-        checked = workers.run(check_pointing, listings, "checked", **given)
-        checked = agree(checked, skip_bad=skip_bad)
-        patches = _plan_patches(checked, settings)
-
-        store = Store(folder / work.FOLDER)
-        store.folder.mkdir(parents=True, exist_ok=True)
-        _compute(patches, store, workers)
-        staged = store.folder / "staged"
-        result = _assemble(checked, patches, settings, store, staged, workers)
-    _write(result, patches, staged, plot)
-    return result
+    skip_bad: bool,
+) -> tuple[Survey, Path]:
+    """The survey, and the work folder in which its files wait to be published."""
+    given = {"settings": settings.options, "regions": settings.regions, "code": code_digest()}
+    checked = agree(workers.run(check_pointing, listings, "checked", **given), skip_bad=skip_bad)
+    patches = _plan_patches(checked, settings)
+    store = Store(folder / work.FOLDER)
+    store.folder.mkdir(parents=True, exist_ok=True)
+    _compute(patches, store, workers)
+    staged = store.folder / "staged"
+    survey = _assemble(checked, patches, settings, store, staged, workers)
+    write_table(survey.pointings, staged / names.TABLE, "POINTINGS")
+    write_record(staged / names.RECORD, folder, survey.overlap, [patch.own for patch in patches])
+    return survey, staged
 
 
-def _input_files(manifest: Any, listings: Sequence[Listing], settings: Settings) -> list[Any]:
+def input_files(manifest: Any, listings: Sequence[Listing], settings: Settings) -> list[Any]:
     roles = ("background", "exposure", "mask", "psf")
     listed = [path for each in listings for role in roles for path in each.options.get(role, ())]
     given = [manifest, *listed, *chain(*settings.region_files.values())]
     files = [each for each in given if isinstance(each, str | OsPath)]
     return files + [place.path for place in locations(settings.options)]
-
-
-def _check_plot(plot: Path, folder: Path, overwrite: bool, inputs: list[Any]) -> None:
-    """A picture may go into the output folder before that exists."""
-    is_in_new_folder = plot.resolve().parent == folder.resolve() and not folder.is_dir()
-    if not (is_in_new_folder and plot.suffix.lower() in FORMATS):
-        check_picture(plot, overwrite=overwrite, inputs=inputs)
 
 
 def _plan_patches(checked: Sequence[Pointing | Fault], settings: Settings) -> list[Patch]:
@@ -205,7 +118,7 @@ def _assemble(
     store: Store,
     staged: Path,
     workers: Workers,
-) -> SurveyCoverage:
+) -> Survey:
     """Add the patches up, and paint their mosaics in the folder `staged`."""
     curves, used = settings.curves, [patch.own for patch in patches]
     totals = {measure: Totals(measure, curves) for measure in (COUNTS, AMPLITUDE)}
@@ -236,7 +149,7 @@ def _assemble(
 
     numbers = {own.name: n for n, group in enumerate(groups, start=1) for own, _ in group}
     folder, mosaics = store.folder.parent, list(compress(mosaics, written))
-    return SurveyCoverage(
+    return Survey(
         folder=folder,
         mosaics=tuple(folder / names.MOSAICS / f"{mosaic.name}.fits" for mosaic in mosaics),
         overlap=settings.overlap,
@@ -274,15 +187,3 @@ def _groups(
     for patch in patches:
         groups[joined[patch.own]].append((patch.own, patch.key))
     return list(groups.values())
-
-
-def _write(
-    result: SurveyCoverage, patches: Sequence[Patch], staged: Path, plot: PathLike | None
-) -> None:
-    write_hdulist(result.to_hdulist(), staged / names.COVERAGE)
-    write_table(result.pointings, staged / names.TABLE, "POINTINGS")
-    write_record(staged / names.RECORD, result.folder, result.overlap, [p.own for p in patches])
-    figure = result.plot()
-    save_figure(figure, staged / names.PICTURE)
-    with nullcontext() if plot is None else pending_figure(figure, plot):
-        publish(staged, result.folder)

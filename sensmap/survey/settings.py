@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from sensmap.calibration.choice import Calibration
+from sensmap.calibration.grid_files import load_calibration
 from sensmap.errors import SensmapError
-from sensmap.io.grids import load_calibration
-from sensmap.io.locations import options_to_json
-from sensmap.io.requests import check_ecut
-from sensmap.io.results import escape, header_text
-from sensmap.io.setup import PSF_FIT, option_numbers
+from sensmap.io.outputs import escape, header_text
 from sensmap.maps.curves import Curve, requested_curves
 from sensmap.maps.limits import thresholds
+from sensmap.observation.locations import options_to_json
+from sensmap.observation.map_options import PSF_FIT, option_numbers
+from sensmap.observation.requests import check_ecut
 from sensmap.survey.agreement import energies, energy_words
 from sensmap.survey.patches import OVERLAPS
 from sensmap.survey.pointings import Pointing, pack_regions, portable_options

@@ -13,7 +13,7 @@ import numpy as np
 
 from sensmap.errors import SensmapError
 from sensmap.io.atomic import atomic_write
-from sensmap.io.results import FORMAT_VERSION
+from sensmap.io.outputs import FORMAT_VERSION
 
 FOLDER = ".sensmap-work"
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.maps.coverage import ResponseMatrix, log_grid, response_matrix, smooth_areas
+from sensmap.coverage.response import ResponseMatrix
+from sensmap.coverage.tables import log_grid, response_matrix, smooth_areas
 from sensmap.maps.curves import Curve
-from sensmap.maps.sums import SelectionSums
+from sensmap.maps.pixel_kinds import PixelKinds
 from sensmap.survey.depths import COUNTS_PER_AMPLITUDE, SELECTION, Values, curve_rows
 
 #: What is added up: the survey's amplitude, and the counts in the fit that measures a source.
@@ -39,7 +40,7 @@ def patch_totals(values: Values, area: NDArray[np.float64]) -> dict[str, NDArray
     for measure, factor in measure_factors(values).items():
         parameters = values[SELECTION].copy()
         parameters[0] *= factor
-        sums = SelectionSums.of_pixels(parameters, area)
+        sums = PixelKinds.of_pixels(parameters, area)
         arrays |= {f"{measure}_kinds": sums.parameters, f"{measure}_area": sums.area}
         for curve, row in enumerate(curve_rows(values)):
             limits = values[row] * factor
@@ -59,12 +60,12 @@ class Totals:
     def __init__(self, measure: str, curves: Sequence[Curve]) -> None:
         self._measure = measure
         self._histograms = {curve.name: np.zeros(_BINS) for curve in curves}
-        self._parts: list[SelectionSums] = []
+        self._parts: list[PixelKinds] = []
         self._gain = np.zeros(len(_GAIN_AMPLITUDES))
 
     def add(self, arrays: Mapping[str, Any]) -> None:
         measure = self._measure
-        self._parts.append(SelectionSums(arrays[f"{measure}_kinds"], arrays[f"{measure}_area"]))
+        self._parts.append(PixelKinds(arrays[f"{measure}_kinds"], arrays[f"{measure}_area"]))
         if len(self._parts) > _MERGED_AT_ONCE:
             self._parts = [self.sums()]
         for curve, histogram in enumerate(self._histograms.values()):
@@ -73,8 +74,8 @@ class Totals:
             amplitudes, gain = arrays[f"{measure}_gain"]
             self._gain += np.interp(_GAIN_AMPLITUDES, amplitudes, gain, right=0)
 
-    def sums(self) -> SelectionSums:
-        return SelectionSums.merge(self._parts)
+    def sums(self) -> PixelKinds:
+        return PixelKinds.merge(self._parts)
 
     def columns(self) -> dict[str, NDArray[np.float64]]:
         """The columns that `coverage_table` gives for one map."""

@@ -24,7 +24,7 @@ _TERMS_AT_ONCE = 8192
 
 
 class FisherSums(NamedTuple):
-    """Sums over a footprint. Derivatives are taken in ln(amplitude), x and y."""
+    """Sums over a disc. Derivatives are taken in ln(amplitude), x and y."""
 
     mean: Lanes  # 2 Σ (μL − s)
     spread: Lanes  # Σ μL²
@@ -128,7 +128,7 @@ def amplitude_slopes(sums: FisherSums, block: PositionBlock) -> tuple[Lanes, Pos
 
 @shared
 def position_variance(block: PositionBlock, x: Lanes, y: Lanes) -> Lanes:
-    """(x, y) K⁺ (x, y)ᵀ. The pseudo-inverse keeps a footprint of a few pixels finite."""
+    """(x, y) K⁺ (x, y)ᵀ. The pseudo-inverse keeps a disc of a few pixels finite."""
     # Eliminating the better-measured coordinate first makes the second pivot the small one.
     x_first = block.xx > block.yy
     pivot = np.fmax(np.fmax(block.xx, block.yy), TINY)

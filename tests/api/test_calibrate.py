@@ -6,11 +6,12 @@ from astropy.table import Table
 import sensmap
 from sensmap import SensmapError
 from sensmap.cli.main import main
-from sensmap.io.frames import pixel_to_radec
-from sensmap.io.observation import load_observation
-from sensmap.maps.field import footprint_offsets
+from sensmap.maps.field import disc_offsets
 from sensmap.maps.flags import Flag
-from sensmap.simulation.fitter import Scene, fit_counts
+from sensmap.observation.loading import load_observation
+from sensmap.simulation.fitter import fit_counts
+from sensmap.simulation.scene import Scene
+from sensmap.sky.frames import pixel_to_radec
 from tests.small_field import assert_valid_fits, write_field
 
 SETTINGS = {"psf": "king:8,1.6", "ecut": 7}
@@ -38,7 +39,7 @@ def lists(field, tmp_path_factory):
     images = np.array([fits.getdata(path) for path in sorted(folder.glob("counts_*"))])
     columns = []
     for pixel in pixels:
-        x, y = (pixel + footprint_offsets(7)).T
+        x, y = (pixel + disc_offsets(7)).T
         found = fit_counts(Scene.at(observation.field, *pixel), images[:, y, x])
         offaxis = np.hypot(*observation.field.images[0].geometry.detector_offsets(pixel)) / 60
         detml = sensmap.detml_from_delta_c(np.fmax(found.delta_c + planted(offaxis), 0))

@@ -6,7 +6,7 @@ from astropy.wcs import WCS
 
 from sensmap import SensmapError, sensitivity_map, sky_coverage, synthetic_pointing
 from sensmap.cli.main import main
-from sensmap.io.area_curves import read_coverage
+from sensmap.coverage.reading import read_coverage
 from tests.population import gaussian_survey
 
 PIXEL = 1e-6

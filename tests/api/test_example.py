@@ -8,10 +8,10 @@ from astropy.table import Table
 from scipy import ndimage
 
 import sensmap
-from sensmap.api.example_catalogue import true_counts
 from sensmap.cli.main import main
-from sensmap.io.frames import radec_to_pixel
-from sensmap.io.observation import load_observation
+from sensmap.observation.loading import load_observation
+from sensmap.population.example_catalogue import true_counts
+from sensmap.sky.frames import radec_to_pixel
 from tests.small_field import assert_valid_fits, contents
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from astropy.table import Table
 
-from scripts.population_mocks import true_counts
+from scripts.checks.population_mocks import true_counts
 from sensmap import SensmapError, lognlogs
 from sensmap.cli.main import main
 from tests.population import gaussian_survey

@@ -8,9 +8,10 @@ from scipy import stats
 from scipy.integrate import cumulative_trapezoid, trapezoid
 
 import sensmap
-from sensmap.io.frames import pixel_to_radec
-from sensmap.maps.ladder import response_at
-from sensmap.simulation.fitter import Scene, inject_and_fit
+from sensmap.maps.delta_c import delta_c_moments
+from sensmap.simulation.fitter import inject_and_fit
+from sensmap.simulation.scene import Scene
+from sensmap.sky.frames import pixel_to_radec
 
 X, Y = 12, 30
 SHARES = [0.025, 0.16, 0.5, 0.84, 0.975]
@@ -47,7 +48,7 @@ def test_the_limits_are_those_of_the_map(result, here):
 def test_the_kernel_follows_the_exact_moments(result, here):
     flux = here.limits["MEAN"] * np.geomspace(0.4, 1e4, 41)
     setup = result.setup
-    exact = response_at(
+    exact = delta_c_moments(
         setup.observation.field, [(X, Y)], flux * result.rate_per_flux, setup.calibration
     )
     mean, sigma = here.delta_c_moments(flux)

@@ -7,10 +7,10 @@ from astropy.table import Table
 from astropy.wcs import WCS
 
 import sensmap
-from scripts.eddington_coverage import EPIC, covered, simulate, synthetic_map
+from scripts.checks.eddington_coverage import EPIC, covered, simulate, synthetic_map
+from sensmap.api.survey import SurveyCoverage
 from sensmap.cli.main import main
-from sensmap.io.frames import pixel_to_radec
-from sensmap.survey.result import SurveyCoverage
+from sensmap.sky.frames import pixel_to_radec
 from tests.small_field import assert_valid_fits, contents, write_field
 from tests.survey import fields
 
@@ -286,7 +286,7 @@ def test_a_prior_in_other_units_is_refused(result, sources, columns, cause):
 )
 def test_a_survey_follows_its_overlap_rule(tmp_path, monkeypatch, overlap, ecf):
     monkeypatch.setattr(SurveyCoverage, "plot", lambda self: None)
-    monkeypatch.setattr("sensmap.survey.run.save_figure", lambda _, path: path.touch())
+    monkeypatch.setattr("sensmap.api.survey.save_figure", lambda _, path: path.touch())
     rows = [row | {"ecf": ecf and row["ecf"]} for row in fields.write_pair(tmp_path)]
     survey = fields.run(tmp_path, rows, overlap=overlap, completeness=[90])
     quantity = "FLUX" if ecf else "RATE"

@@ -3,7 +3,7 @@ import pytest
 from astropy.table import Table, vstack
 from scipy.special import ndtr
 
-from scripts import population_mocks as mocks
+from scripts.checks import population_mocks as mocks
 from sensmap import LuminosityModel, SensmapError, luminosity_function
 from sensmap.cli.main import main
 from tests.population import gaussian_survey
@@ -68,7 +68,7 @@ def test_plain_sources_give_back_their_law(model):
 
 
 def test_two_peaked_clouds_behind_an_absorber():
-    samples, (log_l, _, log_nh) = mocks.draw_clouds(np.random.default_rng(4), 1.5, size=40)
+    samples, (log_l, _, log_nh) = mocks.draw_samples(np.random.default_rng(4), 1.5, size=40)
     options = {"coverage": mocks.area_curve(1.5), "rate_table": mocks.rate_table()}
     result = luminosity_function(samples, model=SHIFT, counts=["L>44, NH>23"], **options)
     assert_unbiased(result)
@@ -119,7 +119,7 @@ def test_count_rates_and_a_function_of_column_density():
 
 def test_clouds_that_reach_zero_need_the_area_factor():
     rng = np.random.default_rng(6)
-    samples, _ = mocks.draw_clouds(rng, 0.7, size=150, forgetful=True, absorbed=False)
+    samples, _ = mocks.draw_samples(rng, 0.7, size=150, forgetful=True, absorbed=False)
     options = {"coverage": mocks.area_curve(0.7), "model": SHIFT}
     with pytest.raises(SensmapError, match=r"unbounded.*times-area"):
         luminosity_function(samples, **options)

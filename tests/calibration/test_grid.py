@@ -8,7 +8,7 @@ from scipy.interpolate import LinearNDInterpolator, NearestNDInterpolator
 from sensmap import SensmapError
 from sensmap.calibration.choice import MEASURED, from_grid
 from sensmap.calibration.grid import SECTORS, ResidualGrid
-from sensmap.io.grids import load_calibration, read_grid
+from sensmap.calibration.grid_files import load_calibration, read_grid
 from sensmap.maps.flags import Flag
 from tests.fields import flat_field, solve
 from tests.reference import Pixel

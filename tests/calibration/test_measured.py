@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from sensmap.calibration.choice import CLOSED_FORM, MEASURED
-from sensmap.instrument.psf.epic import epic_psf
-from sensmap.instrument.psf.profiles import KingPsf
 from sensmap.maps.curves import requested_curves
 from sensmap.maps.field import Field
+from sensmap.missions.epic.psf import epic_psf
+from sensmap.psf.profiles import KingPsf
 from sensmap.simulation.checks import check_pixels
 from tests.fields import CENTRE, flat_field, flat_image
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sensmap import SensmapError
-from sensmap.io.areas import pixel_areas
 from sensmap.io.images import read_image
-from tests.io.synthetic import hdu, saved, sky_wcs
+from sensmap.sky.pixel_areas import pixel_areas
+from tests.headers import hdu, saved, sky_wcs
 
 RAMP = np.linspace(0.01, 0.2, 1600, dtype=np.float32).reshape(40, 40)
 

@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 
 from sensmap import SensmapError, synthetic_pointing
 from sensmap.calibration.choice import CLOSED_FORM, MEASURED, NONE
-from sensmap.instrument.geometry import Geometry
-from sensmap.instrument.psf.epic import epic_psf
-from sensmap.instrument.psf.image import ImagePsf
-from sensmap.instrument.psf.profiles import GaussianPsf, KingPsf
-from sensmap.io.observation import load_observation
 from sensmap.maps.curves import requested_curves
+from sensmap.maps.delta_c import delta_c_moments
 from sensmap.maps.field import Field
 from sensmap.maps.flags import Flag
-from sensmap.maps.ladder import response_at
 from sensmap.maps.limits import limits_at
+from sensmap.missions.epic.psf import epic_psf
+from sensmap.observation.loading import load_observation
+from sensmap.psf.geometry import Geometry
+from sensmap.psf.image import ImagePsf
+from sensmap.psf.profiles import GaussianPsf, KingPsf
 from tests.fields import PAPERS_PSF, flat_field, flat_image, rough_image, solve, some_pixels
 from tests.reference import Pixel
 
@@ -153,7 +153,7 @@ def test_the_measured_limit_solves_its_own_equation():
         expected = Pixel(field, x, y).limit(6, closed_form=True, residual=maps.r_eml[y, x])
         assert maps.rate["MEAN"][y, x] == pytest.approx(expected, rel=1e-3)
     rates = np.column_stack([maps.rate[name][*pixels.T[::-1]] for name in ("MEAN", "P10")])
-    ladder = response_at(field, pixels, rates, MEASURED)
+    ladder = delta_c_moments(field, pixels, rates, MEASURED)
     np.testing.assert_allclose(ladder.mean - ladder.sigma * [0, 1.28155], 14.3385, rtol=5e-3)
 
 
@@ -190,7 +190,7 @@ def test_no_pixel_of_a_deep_field_suffers_from_the_tiles(camera, band, pixel, mo
     pointing = synthetic_pointing(camera=camera, band=band, exposure=1e7, **shape)
     field = load_observation(pointing.background, exposure=pointing.exposure).field
     usual = solve(field, calibration=NONE).rate["MEAN"]
-    monkeypatch.setattr("sensmap.maps.tiles._TOLERANCE", 1e-4)
+    monkeypatch.setattr("sensmap.maps.kernel.tiles._TOLERANCE", 1e-4)
     difference = np.nan_to_num(abs(usual / solve(field, calibration=NONE).rate["MEAN"] - 1))
     assert 1e-4 < difference.max() < 1e-3
     y, x = np.unravel_index(difference.argmax(), field.shape)

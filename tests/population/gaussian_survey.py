@@ -6,7 +6,7 @@ from astropy.table import Table
 from astropy.wcs import WCS
 from scipy.special import ndtr
 
-from scripts.population_mocks import draw_fluxes
+from scripts.checks.population_mocks import draw_fluxes
 
 #: The noise of 20 equal parts of the sky, which are the columns of a one-row map.
 SIGMA = np.geomspace(0.7e-15, 3e-15, 20)

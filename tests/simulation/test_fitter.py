@@ -3,14 +3,15 @@ import pytest
 from scipy.optimize import minimize
 
 from sensmap import SensmapError
-from sensmap.instrument.psf.epic import epic_psf
-from sensmap.instrument.psf.profiles import KingPsf
-from sensmap.maps.field import Field, footprint_offsets
-from sensmap.simulation.fitter import Scene, fit_counts, inject_and_fit
+from sensmap.maps.field import Field, disc_offsets
+from sensmap.missions.epic.psf import epic_psf
+from sensmap.psf.profiles import KingPsf
+from sensmap.simulation.fitter import fit_counts, inject_and_fit
 from sensmap.simulation.measure import fit_trend
+from sensmap.simulation.scene import Scene
 from tests.fields import flat_field, rough_image
 
-OFFSETS = footprint_offsets(15)
+OFFSETS = disc_offsets(15)
 X, Y = 30, 24
 
 

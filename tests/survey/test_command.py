@@ -5,7 +5,7 @@ from astropy.table import Table
 
 from sensmap import plot_file, sky_coverage
 from sensmap.cli.main import main
-from sensmap.io.area_curves import read_coverage
+from sensmap.coverage.reading import read_coverage
 from tests.small_field import assert_valid_fits
 from tests.survey.fields import map_of, run, write_manifest, write_pair, write_pointing
 

@@ -6,10 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from sensmap.io.frames import unit_vectors
-from sensmap.io.regrid import Grid
+from sensmap.sky.caps import Cap, find_neighbours
+from sensmap.sky.frames import unit_vectors
+from sensmap.sky.overlay import Overlay
+from sensmap.sky.pixels import Box
+from sensmap.sky.regrid import Grid
 from sensmap.survey import mosaics
-from sensmap.survey.sky import Box, Cap, Overlay, find_neighbours
 from tests.survey.fields import RADIUS, map_of, read_mosaic, run, write_pair, write_pointing
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sensmap import SensmapError, sensitivity_map
 from sensmap.maps.selection import Selection, detection_probability
-from sensmap.survey.either import Gain, Ladder
+from sensmap.survey.any_pointing import AreaGain, CompletenessInAny
 from tests.survey.fields import (
     QUICK,
     RADIUS,
@@ -133,7 +133,10 @@ def test_completeness_and_gain_follow_the_product(limits, repeats, steepness, wi
     shape |= {"steepness": steepness, "widening": widening, "noise": noise}
     layers = [Selection(**shape | {"limit": limit}) for limit in sorted(limits)] * repeats
     pixel, deepest = np.array([7]), np.float32(layers[0])[:, None]
-    ladder, gain = Ladder(pixel, deepest), Gain(pixel, deepest, np.array([2.0]), np.array([3.0]))
+    ladder, gain = (
+        CompletenessInAny(pixel, deepest),
+        AreaGain(pixel, deepest, np.array([2.0]), np.array([3.0])),
+    )
     for layer in layers:
         for either in (ladder, gain):
             either.add(np.array([2, 7, 9]), np.float32([layers[-1], layer, layers[0]]).T)

@@ -1,0 +1,142 @@
+"""The sky coverage of many pointings."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sensmap.io.outputs import write_hdulist
+from sensmap.io.tables import TableSource
+from sensmap.maps.field import DEFAULT_ECUT
+from sensmap.observation.map_options import DEFAULT_DETML
+from sensmap.plotting.style import (
+    FORMATS,
+    check_picture,
+    draw_and_save,
+    pending_figure,
+    save_figure,
+)
+from sensmap.survey.folder import COVERAGE, PICTURE, check_folder, publish
+from sensmap.survey.manifest import list_pointings
+from sensmap.survey.patches import DEEPEST
+from sensmap.survey.result import Survey
+from sensmap.survey.run import input_files, run_survey
+from sensmap.survey.settings import check_settings
+from sensmap.survey.workers import open_workers
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class SurveyCoverage(Survey):
+    """What `survey_coverage` returns: the coverage of a survey, each patch of sky counted once."""
+
+    def plot(self, path: PathLike | None = None, *, overwrite: bool = False) -> "Figure":
+        """Draw the survey on the sky beside its area curves, and save it if `path` is given."""
+        from sensmap.plotting.surveys import draw_survey
+
+        return draw_and_save(lambda: draw_survey(self.to_hdulist()), path, overwrite=overwrite)
+
+
+def survey_coverage(
+    manifest: TableSource,
+    output: PathLike,
+    *,
+    overlap: str = DEEPEST,
+    detml: float = DEFAULT_DETML,
+    percentiles: float | Iterable[float] = (),
+    completeness: float | Iterable[float] = (),
+    calibration: PathLike | None = None,
+    ecf: Any = None,
+    sky_background: Any = None,
+    psf: Any = None,
+    ecut: float = DEFAULT_ECUT,
+    instrument: Any = None,
+    band: Any = None,
+    select: Any = None,
+    include: Any = None,
+    exclude: Any = None,
+    skip_bad: bool = False,
+    plot: PathLike | None = None,
+    overwrite: bool = False,
+    scheduler: Any = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> SurveyCoverage:
+    """Find the sky coverage of many pointings, counting each patch of sky once, and write it.
+
+    All inputs are checked before anything is written. A run that was cut short resumes when it
+    is called again.
+
+    Parameters
+    ----------
+    manifest
+        A table with a row for each image: `pointing`, `background`, `exposure`, and optionally
+        `mask`, `ecf`, `sky_background`, `instrument`, `band` and `psf`. Paths are relative to its
+        file. Or a folder of pipeline folders.
+    output
+        The folder for `coverage.fits`, `pointings.csv`, `survey.png` and `mosaics/`.
+    overlap
+        How the catalogue treats sky that several pointings cover: ``"deepest"`` takes the best
+        pointing, ``"any"`` a detection in at least one, and ``"joint"`` fits all images together.
+    detml, percentiles, completeness, calibration, ecut, select
+        As for `sensitivity_map`.
+    ecf, sky_background, psf, instrument, band
+        As for `sensitivity_map`, for each pointing whose rows do not give them.
+    include, exclude
+        Regions, in sky coordinates, that limit which sky is reported and counted.
+    skip_bad
+        Leave out pointings that cannot be used, and list them, instead of stopping.
+    plot
+        One more copy of the picture, in the format that its suffix names.
+    overwrite
+        Whether a finished survey in `output` may be replaced.
+    scheduler
+        The address of a Dask scheduler, or a Dask cluster or client. Its workers must see the
+        inputs and `output` at the same paths.
+    threads
+        The local cores to use; by default, all.
+    progress
+        Show bars on a terminal.
+
+    Raises
+    ------
+    SensmapError
+        For bad input, with one line that names every bad pointing and its cause.
+
+    Examples
+    --------
+    >>> survey = survey_coverage("manifest.csv", "out", overlap="any", completeness=[90])
+    >>> survey.area_deg2, survey.coverage["FLUX"]["AREA_TRUE"], survey.pointings
+    """
+    shared = {"ecf": ecf, "sky_background": sky_background, "psf": psf, "ecut": ecut}
+    shared |= {"instrument": instrument, "band": band, "calibration": calibration}
+    shared |= {"detml": detml, "percentiles": percentiles, "completeness": completeness}
+    settings = check_settings(overlap, shared, include, exclude)
+    listings = list_pointings(manifest, select)
+    inputs = input_files(manifest, listings, settings)
+    folder = check_folder(output, overwrite=overwrite, inputs=inputs)
+    if plot is not None:
+        _check_plot(Path(plot), folder, overwrite, inputs)
+
+    with open_workers(scheduler, threads, progress=progress) as workers:
+        survey, staged = run_survey(listings, settings, folder, workers, skip_bad=skip_bad)
+    result = SurveyCoverage(**vars(survey))
+    _write(result, staged, plot)
+    return result
+
+
+def _check_plot(plot: Path, folder: Path, overwrite: bool, inputs: list[Any]) -> None:
+    """A picture may go into the output folder before that exists."""
+    is_in_new_folder = plot.resolve().parent == folder.resolve() and not folder.is_dir()
+    if not (is_in_new_folder and plot.suffix.lower() in FORMATS):
+        check_picture(plot, overwrite=overwrite, inputs=inputs)
+
+
+def _write(result: SurveyCoverage, staged: Path, plot: PathLike | None) -> None:
+    write_hdulist(result.to_hdulist(), staged / COVERAGE)
+    figure = result.plot()
+    save_figure(figure, staged / PICTURE)
+    with nullcontext() if plot is None else pending_figure(figure, plot):
+        publish(staged, result.folder)

@@ -1,0 +1,1 @@
+"""From any source list to positions, amplitudes and likelihoods."""

@@ -1,1 +1,0 @@
-"""Telescopes and cameras: PSFs, geometry, bands and energy conversion factors."""

@@ -1,0 +1,1 @@
+"""The vector code that solves sixteen pixels at a time."""

@@ -1,0 +1,1 @@
+"""From files and options to a field, with its checks and its provenance."""

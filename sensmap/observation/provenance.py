@@ -1,0 +1,190 @@
+"""The record of a map's inputs and settings in its primary header, and loading them again."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cache
+from itertools import count, takewhile
+from pathlib import Path
+from typing import Any
+
+from astropy.io import fits
+
+from sensmap.errors import SensmapError
+from sensmap.io.atomic import PathLike
+from sensmap.io.fitsfiles import open_fits
+from sensmap.io.outputs import escape, header_text, read_kind, unescape
+from sensmap.maps.field import DEFAULT_ECUT
+from sensmap.observation.locations import (
+    InMemory,
+    Location,
+    file_state,
+    leaves,
+    options_from_json,
+    options_to_json,
+)
+from sensmap.observation.map_options import BOX, DEFAULT_DETML, PSF_FIT, Setup, load_setup
+from sensmap.observation.records import ImageInputs, InputFile
+
+Card = tuple[str, Any, str]
+#: Stands for the digest of a file that changed between reading it and writing the result.
+_UNKNOWN_DIGEST = "unknown"
+
+
+def provenance_cards(setup: Setup, destination: PathLike | None = None) -> list[fits.Card]:
+    """Every setting with its origin, every file with its digest, and the call itself.
+
+    `destination` is where the result will lie, which lets it find inputs that move with it.
+    """
+    cards = [("DATE", f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S}", "UTC"), *_setting_cards(setup)]
+    for number, image in enumerate(setup.observation.inputs, start=1):
+        cards += [(f"{key}{number}", value, text) for key, value, text in _image_cards(image)]
+    for number, note in enumerate(setup.observation.notes, start=1):
+        cards.append((f"NOTE{number}", header_text(note), "assumption"))
+    for number, (path, state) in enumerate(setup.files.items(), start=1):
+        digest = file_digest(path) if state and file_state(path) == state else _UNKNOWN_DIGEST
+        cards += [(f"FILE{number}", _path_text(path), "input"), (f"SHA{number}", digest, "SHA-256")]
+    if destination is not None:
+        cards.append(("OUTDIR", _path_text(Path(destination).resolve().parent), "written in"))
+    cards.append(("OPTIONS", options_to_json(setup.options), "the call, as JSON"))
+    return [_fitting(*card) for card in cards if card[1] is not None]
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file's bytes, as `sha256sum` prints it."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def reload_setup(result: PathLike) -> Setup:
+    """Load again the observation and the settings that a map file was made from.
+
+    Each input is looked for where it was, then at the same place relative to `result`, then
+    beside `result`, so a result may move with its inputs or without them.
+
+    Raises
+    ------
+    SensmapError
+        If an input is gone or has changed, or was never a file.
+    """
+    if (kind := read_kind(result)) != "MAP":
+        raise SensmapError(f"{result}: holds a result of kind {kind}, not sensitivity maps")
+    with open_fits(Path(result)) as hdus:
+        header = hdus[0].header
+    if "OPTIONS" not in header:
+        raise SensmapError(f"{result}: its header does not record the inputs")
+    finder = _Finder(Path(result), header)
+    options = options_from_json(header["OPTIONS"], finder.find)
+    for name, value in options.items():
+        if any(isinstance(leaf, InMemory) for leaf in leaves(value)):
+            raise SensmapError(
+                f"{result}: its {name} was an object in memory, which cannot be read again; "
+                "make the map from files"
+            )
+    setup = load_setup(**options)
+    if sorted(set(map(finder.digest, setup.files))) != sorted(set(finder.recorded.values())):
+        raise SensmapError(f"{result}: its input folder now holds other maps than it was made from")
+    return setup
+
+
+class _Finder:
+    """Finds recorded inputs by their content."""
+
+    def __init__(self, result: Path, header: fits.Header) -> None:
+        numbers = takewhile(lambda number: f"FILE{number}" in header, count(1))
+        self.recorded = {Path(unescape(header[f"FILE{n}"])): header[f"SHA{n}"] for n in numbers}
+        self.result = result
+        self.folder = result.resolve().parent
+        self.old_folder = Path(unescape(header["OUTDIR"])) if "OUTDIR" in header else self.folder
+        self.digest = cache(file_digest)
+
+    def find(self, place: Location) -> Path:
+        moved = [
+            Path(os.path.normpath(self.folder / os.path.relpath(path, self.old_folder)))
+            for path in (place.path, place.real)
+        ]
+        candidates = [place.path, place.real, *moved, self.folder / place.path.name]
+        present = [candidate for candidate in candidates if candidate.exists()]
+        if not present:
+            raise SensmapError(f"{self.result}: its input {place.path} is no longer there")
+        for candidate in present:
+            if not any(self._changed(place, candidate)):
+                return candidate
+        changed = next(self._changed(place, present[0]))
+        what = "has changed since the map was made" if changed.exists() else "is no longer there"
+        raise SensmapError(f"{self.result}: its input {changed} {what}")
+
+    def _changed(self, place: Location, candidate: Path) -> Iterator[Path]:
+        """Those of a file, or of a folder's files, that are not as they were."""
+        for path, digest in self.recorded.items():
+            if path.is_relative_to(place.real):
+                now = candidate / path.relative_to(place.real)
+                if not now.is_file() or self.digest(now) != digest:
+                    yield now
+
+
+def _setting_cards(setup: Setup) -> list[Card]:
+    def origin(is_default: bool) -> str:
+        return "default" if is_default else "given"
+
+    observation, options = setup.observation, setup.options
+    ecut = observation.field.ecut
+    cards: list[Card] = [
+        ("METHOD", setup.method, origin(setup.method == PSF_FIT)),
+        ("DETML", setup.detml, f"threshold; {origin(setup.detml == DEFAULT_DETML)}"),
+        ("CURVES", " ".join(curve.name for curve in setup.curves), ""),
+    ]
+    if setup.method != BOX:
+        ecut_origin = "from ECUTFRAC" if observation.ecut_fraction else origin(ecut == DEFAULT_ECUT)
+        cards += [
+            ("ECUT", ecut, f"[pixel] fit radius; {ecut_origin}"),
+            ("ECUTFRAC", observation.ecut_fraction, "encircled energy; given"),
+            ("CALIB", header_text(setup.calibration.name), origin("calibration" not in options)),
+            ("CALERROR", header_text(setup.calibration.stated_error), "stated error"),
+        ]
+    for name in ("include", "exclude"):
+        regions = [leaf for leaf in leaves(options.get(name)) if leaf is not None]
+        names = [escape(str(r.path)) if isinstance(r, Location) else "in memory" for r in regions]
+        cards.append((name.upper(), ", ".join(names) or None, "regions"))
+    cards.append(("ECF", observation.total_ecf, "[1e11 count cm2/erg] sum over the images"))
+    cards.append(("NIMAGES", len(observation.inputs), "images fitted jointly"))
+    return cards
+
+
+def _image_cards(image: ImageInputs) -> list[Card]:
+    def name(file: InputFile | None) -> str | None:
+        return escape(file.spec or "in memory") if file else None
+
+    def text(value: object) -> str | None:
+        return None if value is None else header_text(str(value))
+
+    ra, dec = image.axis or (None, None)
+    origins = "; ".join(f"{setting}: {origin}" for setting, origin in image.origins.items())
+    return [
+        ("BKG", name(image.background), "background"),
+        ("EXP", name(image.exposure), "exposure"),
+        ("MASK", name(image.mask), "mask"),
+        ("OBSID", text(image.obs_id), "observation"),
+        ("CAM", text(image.camera), "camera"),
+        ("BAND", text(image.band), "number, or LO:HI in keV"),
+        ("FILT", text(image.filter), "filter"),
+        ("ECF", image.ecf, "[1e11 count cm2/erg] with the band's share"),
+        ("PSF", text(image.psf), "PSF"),
+        ("AXRA", ra, "[deg] optical axis"),
+        ("AXDEC", dec, "[deg] optical axis"),
+        ("SKY", image.sky_background, "[count/s/arcmin2] added sky background"),
+        ("FROM", header_text(origins), "origins"),
+    ]
+
+
+def _path_text(path: Path) -> str:
+    """A path that survives a header, which drops blanks and `&` at the end of a string."""
+    text = escape(str(path))
+    return text[:-1] + f"\\x{ord(text[-1]):02x}" if text.endswith((" ", "&")) else text
+
+
+def _fitting(keyword: str, value: Any, comment: str) -> fits.Card:
+    """A card without its comment where that would be cut short, of which astropy warns."""
+    width = len(value) + value.count("'") + 2 if isinstance(value, str) else 24
+    return fits.Card(keyword, value, comment if max(width, 20) + len(comment) <= 67 else "")

@@ -1,0 +1,269 @@
+"""PSFs as users give them: a named profile, images, or an XMM-Newton calibration file."""
+
+import glob
+import hashlib
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from astropy.io import fits
+from astropy.wcs import WCS
+from numpy.typing import NDArray
+
+from sensmap.errors import SensmapError
+from sensmap.io.fitsfiles import find_extension, open_fits, split_extension
+from sensmap.io.images import SkyImage, holds_image, read_image
+from sensmap.missions.epic.cameras import EPIC, EROSITA
+from sensmap.missions.epic.psf import epic_psf
+from sensmap.psf.base import Psf
+from sensmap.psf.geometry import Geometry
+from sensmap.psf.profiles import EllipticalPsf, GaussianPsf, KingPsf
+from sensmap.sky.frames import is_detector_frame, pixel_to_pixel, plane_matrix
+
+if TYPE_CHECKING:
+    from sensmap.psf.image import ImagePsf
+
+#: Core radius in arcsec and slope: a third party's fit to the survey-averaged PSF.
+EROSITA_KING = (8.64, 1.502)
+MAX_PSF_PIXELS = 2**24
+#: In pixels. The integral over the central pixel is off by 0.2% here, and by 14% at half of it.
+MIN_FWHM = 1 / 32
+
+_PROFILES: dict[str, tuple[Any, str]] = {
+    "king": (KingPsf, "king:R0_ARCSEC,ALPHA"),
+    "gaussian": (GaussianPsf, "gaussian:FWHM_ARCSEC"),
+}
+_FITS_NAME = re.compile(r"[^.].*\.(fits?|ftz|fts|ds|img)(\.gz|\.fz)?", re.IGNORECASE)
+_XPSF_TABLE = "ELLBETA_PARAMS"
+
+
+@dataclass(frozen=True)
+class LoadedPsf:
+    """A PSF, a few words on where it came from, its files, and what the user should be told.
+
+    `energy_kev` is None for a PSF that is the same in every band.
+    """
+
+    psf: Psf
+    origin: str
+    paths: tuple[Path, ...] = ()
+    notes: tuple[str, ...] = ()
+    energy_kev: float | None = None
+
+
+def built_in_psf(camera: str | None, energy_kev: float, name: str) -> LoadedPsf:
+    """The camera's own model. `name` is the image's, for the message if there is none."""
+    if camera in EPIC:
+        return LoadedPsf(epic_psf(camera, energy_kev), "built in", energy_kev=energy_kev)
+    if camera == EROSITA:
+        note = "the eROSITA PSF is one survey-averaged King profile, unchecked against its CALDB"
+        return LoadedPsf(KingPsf(*EROSITA_KING), "built in", notes=(note,))
+    raise SensmapError(
+        f"{name}: unknown instrument, with no built-in PSF; give --psf, "
+        "or --instrument (pn, MOS1, MOS2 or eROSITA)"
+    )
+
+
+def load_psf(
+    spec: Any, *, energy_kev: float, wcs: WCS | None = None, geometry: Geometry | None = None
+) -> LoadedPsf:
+    """A PSF from what `--psf` takes.
+
+    Parameters
+    ----------
+    spec
+        ``king:R0_ARCSEC,ALPHA`` or ``gaussian:FWHM_ARCSEC``; an image in any form that
+        `read_image` takes; a set of images, as the HDUs of one file, a folder or a pattern of
+        names; an XPSF calibration file; or a `Psf`.
+    energy_kev
+        Where an XPSF file is read.
+    wcs, geometry
+        The grid of the map, on which a set's images are placed. Only a set needs them.
+    """
+    if hasattr(spec, "pixel_fractions"):
+        return LoadedPsf(spec, "given")
+    if not isinstance(spec, str | os.PathLike):
+        return _from_images(_images_in_memory(spec), "in memory", wcs, geometry)
+
+    text = os.fspath(spec)
+    path, extension = split_extension(text)
+    if not os.path.exists(path) and text.partition(":")[0].strip().lower() in _PROFILES:  # noqa: PTH110
+        profile = parse_profile(text)
+        if geometry is not None:
+            _check_width(profile, geometry.pixel_arcsec)
+        return LoadedPsf(profile, "given")
+    files = _psf_files(text, path)
+    images = []
+    for file in files:
+        with open_fits(file) as hdus:
+            if len(files) == 1 and _XPSF_TABLE in hdus:
+                psf = _from_xpsf(hdus[_XPSF_TABLE].data, energy_kev, text)
+                origin = f"{text} at {energy_kev:.3g} keV"
+                return LoadedPsf(psf, origin, (file.resolve(),), energy_kev=energy_kev)
+            chosen = hdus if extension is None else [hdus[find_extension(hdus, extension, text)]]
+            images += _images_of(chosen, str(file))
+    loaded = _from_images(images, text, wcs, geometry)
+    return replace(loaded, paths=tuple(file.resolve() for file in files))
+
+
+def parse_profile(text: str) -> KingPsf | GaussianPsf:
+    """A PSF from ``king:R0_ARCSEC,ALPHA`` or ``gaussian:FWHM_ARCSEC``."""
+    name, _, numbers = text.partition(":")
+    profile, form = _PROFILES[name.strip().lower()]
+    try:
+        values = [float(number) for number in numbers.split(",")]
+    except ValueError:
+        values = []
+    if len(values) != form.count(",") + 1:
+        raise SensmapError(f"psf {text!r} should have the form {form}")
+    return profile(*values)
+
+
+def _check_width(psf: KingPsf | GaussianPsf, pixel_arcsec: float) -> None:
+    if isinstance(psf, KingPsf):
+        # A slope below 1 holds most of its flux in the wings, but its core is no easier.
+        fwhm = 2 * psf.core_arcsec * (2 ** (1 / max(psf.alpha, 1)) - 1) ** 0.5
+    else:
+        fwhm = psf.fwhm_arcsec
+    if fwhm < MIN_FWHM * pixel_arcsec:
+        raise SensmapError(
+            f"psf {psf.label}: too narrow for pixels of {pixel_arcsec:.3g} arcsec; widths are in "
+            f"arcsec, and the FWHM must be at least {MIN_FWHM * pixel_arcsec:.3g}"
+        )
+
+
+def _psf_files(text: str, path: Path) -> list[Path]:
+    if not text.strip():
+        files = []
+    elif os.path.isdir(path):  # noqa: PTH112
+        files = [file for file in path.iterdir() if _FITS_NAME.fullmatch(file.name)]
+    elif os.path.exists(path):  # noqa: PTH110
+        files = [path]
+    else:
+        files = [Path(name) for name in glob.glob(str(path))]  # noqa: PTH207
+    if not files:
+        forms = " or ".join(form for _, form in _PROFILES.values())
+        raise SensmapError(f"psf {text!r}: no such FITS file, and not {forms}")
+    return sorted(files)
+
+
+def _images_in_memory(spec: Any) -> list[SkyImage]:
+    if isinstance(spec, tuple | list) and not isinstance(spec, fits.HDUList):
+        return [read_image(spec, role="PSF image")]
+    if not isinstance(spec, fits.HDUList) and not hasattr(spec, "is_image"):
+        raise SensmapError(f"psf must be text, a path or an image, not {type(spec).__name__}")
+    return _images_of(spec if isinstance(spec, fits.HDUList) else [spec], "in memory")
+
+
+def _images_of(hdus: Any, name: str) -> list[SkyImage]:
+    images = []
+    for hdu in filter(holds_image, hdus):
+        if np.prod(hdu.shape) > MAX_PSF_PIXELS:
+            raise SensmapError(f"{name}: a PSF image may have 2^24 pixels at most")
+        images.append(read_image(_with_pixel_size(hdu), role=f"PSF image {name}"))
+    if not images:
+        raise SensmapError(f"{name}: holds neither a PSF image nor a table {_XPSF_TABLE}")
+    return images
+
+
+def _with_pixel_size(hdu: Any) -> Any:
+    """Let a PSF image state a pixel size and no position, as PIXSCALE or as CDELT in degrees."""
+    header = hdu.header
+    if header.get("CTYPE1") or header.get("CUNIT1"):
+        return hdu
+    if "PIXSCALE" in header:
+        sizes = [-header["PIXSCALE"] / 3600, header["PIXSCALE"] / 3600]
+    elif 0 < abs(header.get("CDELT1", 0)) < 0.01:  # In arcsec, that would be finer than any PSF.
+        sizes = [header["CDELT1"], header.get("CDELT2", abs(header["CDELT1"]))]
+    else:
+        return hdu
+    wcs = WCS(naxis=2)
+    wcs.wcs.cunit, wcs.wcs.cdelt = ["deg", "deg"], sizes
+    return hdu.data, wcs
+
+
+def _from_images(
+    images: list[SkyImage], name: str, wcs: WCS | None, geometry: Geometry | None
+) -> LoadedPsf:
+    # scipy.interpolate takes longer to import than a map takes to make.
+    from sensmap.psf.image import ImagePsf, PsfSet
+
+    matrices = [_image_matrix(image.wcs) for image in images]
+    psfs = [
+        ImagePsf(image.name, image.data, matrix, in_detector_frame=is_detector_frame(image.wcs))
+        for image, matrix in zip(images, matrices, strict=True)
+    ]
+    notes = tuple(
+        f"the PSF image sums to {psf.total:.3f} and was scaled to 1, as if it held all the flux"
+        for psf in psfs[:1]
+        if 0.5 < psf.total < 0.99
+    )
+    contents = [*(image.data for image in images), *matrices]
+    if len(psfs) == 1:
+        psfs[0].label = f"image:{_digest(*contents)}"
+        return LoadedPsf(psfs[0], name, notes=notes)
+    if wcs is None or geometry is None:
+        raise SensmapError(f"{name}: a set of PSF images needs a map on which to be placed")
+    pixels = np.array([_position(*pair, wcs) for pair in zip(images, psfs, strict=True)])
+    psf_set = PsfSet(name, psfs, geometry.detector_offsets(pixels))
+    places = [np.append(image.wcs.wcs.crval, image.wcs.wcs.crpix) for image in images]
+    psf_set.label = f"set{len(psfs)}:{_digest(*contents, *places)}"
+    return LoadedPsf(psf_set, name, notes=notes)
+
+
+def _image_matrix(wcs: WCS) -> NDArray[np.float64]:
+    matrix = plane_matrix(wcs)
+    return matrix[::-1] if wcs.wcs.lng == 1 else matrix
+
+
+def _position(image: SkyImage, psf: "ImagePsf", wcs: WCS) -> tuple[NDArray, NDArray]:
+    on_sky = image.wcs.has_celestial and wcs.has_celestial
+    if on_sky or (is_detector_frame(image.wcs) and is_detector_frame(wcs)):
+        position = pixel_to_pixel(image.wcs, wcs, *psf.centre)
+        if np.isfinite(position).all():
+            return position
+    raise SensmapError(
+        f"{image.name}: each image of a set needs a WCS that places it on the map; "
+        "to use one image alone, name it as FILE[HDU]"
+    )
+
+
+def _from_xpsf(table: Any, energy_kev: float, name: str) -> Psf:
+    """The ELLBETA model at one energy, averaged over azimuth."""
+    missing = {"ENERGY", "THETA", "PARAMS"} - {column.upper() for column in table.names}
+    if missing:
+        raise SensmapError(f"{name}: {_XPSF_TABLE} lacks the column {min(missing)}")
+    energy, theta = table["ENERGY"] / 1000, table["THETA"]
+    given = np.array(table["PARAMS"].tolist(), float)
+    if given.ndim != 2 or given.shape[1] < 3:
+        raise SensmapError(f"{name}: {_XPSF_TABLE} needs rows of PARAMS with 3 or 5 numbers")
+    parameters = np.pad(given, ((0, 0), (0, 2)))[:, :5]
+    # Where there is no Gaussian, its width is a dummy: carry width × peak, so that it has no say.
+    parameters[:, 4] *= parameters[:, 3] > 0
+    parameters[:, 3] *= parameters[:, 4]
+
+    angles, rows = np.unique(theta), []
+    for angle in angles:
+        energies = np.unique(energy[theta == angle])
+        means = [parameters[(theta == angle) & (energy == e)].mean(axis=0) for e in energies]
+        rows.append([np.interp(energy_kev, energies, column) for column in np.transpose(means)])
+    core, alpha, ellipticity, weighted_fwhm, peak = np.transpose(rows)
+    if not np.all((core > 0) & (alpha > 0) & (ellipticity >= 0) & (ellipticity < 1) & (peak >= 0)):
+        raise SensmapError(f"{name}: {_XPSF_TABLE} holds parameters that are out of range")
+
+    label, offaxis = f"xpsf:{_digest(np.array(rows), angles)}", np.degrees(angles, dtype=float) * 60
+    has_gaussian = peak > 0
+    if not has_gaussian.any():
+        return EllipticalPsf(label, offaxis, core, alpha, ellipticity)
+    fwhm = np.interp(
+        offaxis, offaxis[has_gaussian], weighted_fwhm[has_gaussian] / peak[has_gaussian]
+    )
+    return EllipticalPsf(label, offaxis, core, alpha, ellipticity, fwhm, peak)
+
+
+def _digest(*arrays: NDArray) -> str:
+    contents = b"".join(np.asarray(array, "<f4").tobytes() for array in arrays)
+    return hashlib.sha256(contents).hexdigest()[:12]

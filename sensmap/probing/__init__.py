@@ -1,0 +1,1 @@
+"""A finished map or survey, read at a list of positions."""

@@ -1,0 +1,317 @@
+"""A finished map or survey, solved again at a list of positions."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensmap.calibration.choice import Calibration
+from sensmap.catalogues.measurements import MapImage
+from sensmap.coverage.reading import Coverage, read_coverage
+from sensmap.errors import SensmapError
+from sensmap.io.fitsfiles import open_fits
+from sensmap.io.outputs import read_kind
+from sensmap.io.tables import source_name
+from sensmap.maps.curves import Curve
+from sensmap.maps.delta_c import delta_c_moments
+from sensmap.maps.field import Field
+from sensmap.maps.limits import limits_at
+from sensmap.maps.selection import Selection, detection_probability
+from sensmap.missions.ecf import ECF_UNIT
+from sensmap.observation.locations import Location, options_from_json
+from sensmap.observation.map_options import BOX, Setup
+from sensmap.observation.provenance import reload_setup
+from sensmap.population.forward import ForwardKernel
+from sensmap.population.prior_files import read_prior
+from sensmap.population.priors import Floats, Prior
+from sensmap.sky.frames import radec_to_pixel
+
+#: A map file, a survey's folder, or what `sensitivity_map` or `survey_coverage` returned.
+ResultSource: TypeAlias = Any
+
+DEFAULT_SLOPE = 2.0
+# The default faint bound is this share of the MEAN limit that the deepest 1% of the area reaches.
+_FAINT_SHARE, _DEEPEST_AREA = 0.1, 0.01
+_FARTHEST = 1e8
+# Solving a pixel alone and within a map agree far better than this.
+_LARGEST_CHANGE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    """A field, and the positions in it. Its rate adds up those of the `pointings`."""
+
+    field: Field
+    detml: float
+    calibration: Calibration
+    rate_per_amplitude: float
+    indices: NDArray[np.int64]
+    pixels: NDArray[np.int64]
+    is_deepest: NDArray[np.bool_]
+    pointings: tuple[str, ...] = ("",)
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """Arrays over positions, NaN or zero off the field. S is the result's most physical quantity.
+
+    Attributes
+    ----------
+    limits
+        In S, by curve name.
+    selection
+        The parameters of the deepest fit's `Selection` in S, (parameter, position).
+    contenders
+        Each fit that may detect a source: the indices of its positions, and its `selection` there.
+    forward
+        The values of a `ForwardKernel`.
+    """
+
+    limits: dict[str, NDArray[np.float32]]
+    selection: NDArray[np.float32]
+    contenders: list[tuple[NDArray[np.int64], NDArray[np.float32]]]
+    forward: NDArray[np.float32]
+    rate_per_s: NDArray[np.float32]
+    counts_per_s: NDArray[np.float32]
+    on_chip: NDArray[np.float32]
+    n_images: NDArray[np.uint8]
+    flags: NDArray[np.uint8]
+    pointings: NDArray[np.object_]
+
+    def detection_probability(self, true: Floats) -> Floats:
+        """The chance of a detection in any fit, for amplitudes with the positions last."""
+        detected = np.zeros(true.shape)
+        for rows, selection in self.contenders:
+            chance = detection_probability(Selection(*selection), true[..., rows])
+            detected[..., rows] += (1 - detected[..., rows]) * chance
+        return detected
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedResult:
+    """A map with its inputs read again, or a survey, which has no `setup`."""
+
+    coverage: Coverage
+    setup: Setup | None = None
+
+    @classmethod
+    def load(cls, source: ResultSource) -> "LoadedResult":
+        source = getattr(source, "folder", source)
+        if isinstance(source, str | PathLike):
+            path = Path(source, "coverage.fits") if Path(source).is_dir() else Path(source)
+            if read_kind(path) == "SURVEY":
+                return cls(read_coverage(path))
+            setup, source = reload_setup(path), path
+        elif isinstance(getattr(source, "setup", None), Setup):
+            setup = source.setup
+        else:
+            raise SensmapError("the result must be a map file, a survey's folder or a map")
+        name = source_name(source, "the map")
+        if setup.method == BOX:
+            raise SensmapError(f"{name}: the box method has no probabilities to probe")
+        return cls(replace(read_coverage(source), name=name), setup)
+
+    @property
+    def quantities(self) -> list[str]:
+        """From the least physical to that of S."""
+        every = ["COUNTS", "RATE", "FLUX"]
+        return every[: every.index(str(self.coverage.quantity)) + 1]
+
+    @property
+    def detml(self) -> float:
+        assert self.coverage.detml is not None
+        return self.coverage.detml
+
+    @property
+    def images(self) -> list[MapImage] | None:
+        if self.setup is None:
+            return None
+        pairs = zip(self.setup.observation.inputs, self.setup.observation.field.images, strict=True)
+        return [MapImage(inputs.camera, inputs.band, image.share) for inputs, image in pairs]
+
+    @property
+    def has_sky(self) -> bool:
+        return self.setup is None or self.setup.observation.wcs.has_celestial
+
+    @property
+    def inputs(self) -> list[Path]:
+        if self.setup is not None:
+            return [*self.coverage.inputs, *self.setup.files]
+        from sensmap.survey.folder import FILES, MOSAICS, read_record
+
+        def note(place: Location) -> Path:
+            files.extend(place.real.glob("*") if place.real.is_dir() else [place.real])
+            return place.real
+
+        folder = self.coverage.inputs[0].parent
+        files = [folder / name for name in FILES] + list(folder.glob(f"{MOSAICS}/*.fits"))
+        for pointing in read_record(folder)[2]:
+            options_from_json(pointing.options, note)
+        return files
+
+    def places(
+        self,
+        first: Floats,
+        second: Floats,
+        *,
+        in_pixels: bool = False,
+        curves: Iterable[Curve] = (),
+        rungs: Floats | Sequence[float] = (),
+        threads: int | None = None,
+    ) -> Places:
+        """Solve at RA and Dec in degrees or, `in_pixels`, at x and y counted from zero.
+
+        `curves` are solved beside the result's own, and the forward kernel at `rungs`.
+        """
+        own = [name for name in self.coverage.curves if name not in ("PROB", "TRUE")]
+        curves = list(dict.fromkeys([*map(Curve.from_name, own), *curves]))
+        places = _blank_places(len(first), curves, len(rungs))
+        if self.setup is not None:
+            fit = _map_fit(self.setup, first, second, in_pixels)
+            _solve(places, fit, curves, np.asarray(rungs), threads)
+            self._adopt_limits(places, fit, own)
+            return places
+        for fit in _survey_fits(self.coverage.inputs[0].parent, first, second, threads):
+            _solve(places, fit, curves, np.asarray(rungs), threads)
+        if complete := [curve for curve in curves if curve.kind == "C"]:
+            _complete_in_any(places, complete)
+        return places
+
+    def _adopt_limits(self, places: Places, fit: _Fit, curves: Sequence[str]) -> None:
+        """Take the map's own limits, so that a cut agrees with its images to the last digit."""
+        solved, maps = places.limits["MEAN"][fit.indices], self.coverage.maps
+        with open_fits(maps) if isinstance(maps, Path) else nullcontext(maps) as hdus:
+            assert hdus is not None
+            for curve in curves:
+                image = hdus[f"{self.coverage.quantity}_{curve}"].data
+                places.limits[curve][fit.indices] = image[fit.pixels[:, 1], fit.pixels[:, 0]]
+        changes = abs(places.limits["MEAN"][fit.indices] / solved - 1)[solved > 0]
+        if len(changes) and not np.median(changes) < _LARGEST_CHANGE:
+            raise SensmapError(
+                f"{self.coverage.name}: its limits are not those that this version of sensmap "
+                "finds from its inputs; make it again"
+            )
+
+
+def choose_prior(
+    coverage: Coverage,
+    prior: Any,
+    slope: float | None,
+    faint_bound: float | None,
+    number_above: Sequence[float] | None = None,
+) -> Prior:
+    """The prior that the options of `probe` describe."""
+    if prior is not None and (slope is not None or number_above is not None):
+        raise SensmapError("slope and number-above describe a power law; give them or a prior")
+    if isinstance(prior, Prior):
+        if faint_bound is not None:
+            raise SensmapError("a Prior has its own faint bound")
+        return prior
+    if faint_bound is None:
+        deepest = 10 ** coverage.curves["MEAN"].log_flux_at(_DEEPEST_AREA)
+        faint_bound = float(f"{_FAINT_SHARE * deepest:.2g}")
+    elif np.log10(max(faint_bound, 1e-99)) > coverage.curves["MEAN"].log_flux[-1]:
+        raise SensmapError(f"faint-bound {faint_bound:g} is brighter than every limit by far")
+    if prior is not None:
+        quantity, unit = str(coverage.quantity), str(coverage.unit)
+        return read_prior(prior, faint_bound=faint_bound, quantity=quantity, unit=unit)
+    above = None if number_above is None else (number_above[0], number_above[1])
+    if above is not None and not faint_bound / _FARTHEST < above[0] < faint_bound * _FARTHEST:
+        raise SensmapError(f"number-above takes S, then N; {above[0]:g} is far from the limits")
+    slope = DEFAULT_SLOPE if slope is None else slope
+    return Prior.power_law(slope, faint_bound=faint_bound, above=above)
+
+
+def _blank_places(count: int, curves: Sequence[Curve], rungs: int) -> Places:
+    def blank(*leading: int) -> NDArray[np.float32]:
+        return np.full((*leading, count), np.nan, np.float32)
+
+    return Places(
+        limits={curve.name: blank() for curve in curves},
+        selection=blank(len(Selection._fields)),
+        contenders=[],
+        forward=blank(4, rungs),
+        rate_per_s=blank(),
+        counts_per_s=blank(),
+        on_chip=blank(),
+        n_images=np.zeros(count, np.uint8),
+        flags=np.zeros(count, np.uint8),
+        pointings=np.full(count, "", object),
+    )
+
+
+def _solve(
+    places: Places, fit: _Fit, curves: Sequence[Curve], rungs: Floats, threads: int | None
+) -> None:
+    """Fill in the positions where `fit` is the deepest, and list it among the contenders."""
+    settings: dict[str, Any] = {"calibration": fit.calibration, "threads": threads}
+    solved = limits_at(fit.field, fit.pixels, detml=fit.detml, curves=curves, **settings)
+    selection = np.array(solved.selection)
+    selection[0] /= fit.rate_per_amplitude
+    covered = solved.n_images > 0
+    places.contenders.append((fit.indices[covered], selection[:, covered]))
+    kept = fit.is_deepest & covered
+    rows, pixels = fit.indices[kept], fit.pixels[kept]
+    places.selection[:, rows] = selection[:, kept]
+    for name, limits in places.limits.items():
+        limits[rows] = solved.rate[name][kept] / fit.rate_per_amplitude
+    places.rate_per_s[rows] = fit.rate_per_amplitude / len(fit.pointings)
+    places.counts_per_s[rows] = solved.counts_per_rate[kept] * fit.rate_per_amplitude
+    places.on_chip[rows], places.flags[rows] = solved.on_chip[kept], solved.flags[kept]
+    places.n_images[rows], places.pointings[rows] = solved.n_images[kept], "+".join(fit.pointings)
+    if len(rungs) and len(rows):
+        key = pixels @ (1, fit.field.shape[1])
+        _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
+        rates = solved.selection.limit[kept][first, None] * np.exp(rungs)
+        ladder = delta_c_moments(fit.field, pixels[first], rates, **settings)
+        for plane, values in zip(
+            places.forward, ForwardKernel.of_moments(ladder).values, strict=True
+        ):
+            plane[:, rows] = values[:, inverse]
+
+
+def _map_fit(setup: Setup, first: Floats, second: Floats, in_pixels: bool) -> _Fit:
+    observation = setup.observation
+    field = observation.field
+    exact = (first, second) if in_pixels else radec_to_pixel(observation.wcs, first, second)
+    x, y = np.floor(np.add(exact, 0.5))
+    indices = np.flatnonzero((x >= 0) & (y >= 0) & (x < field.shape[1]) & (y < field.shape[0]))
+    pixels = np.column_stack([x[indices], y[indices]]).astype(int)
+    if setup.reported is not None:
+        reported = setup.reported[pixels[:, 1], pixels[:, 0]]
+        indices, pixels = indices[reported], pixels[reported]
+    has_flux = observation.total_ecf and field.has_exposure
+    unit = (observation.total_ecf or 0) * ECF_UNIT if has_flux else 1.0
+    settings = setup.detml, setup.calibration
+    return _Fit(field, *settings, unit, indices, pixels, np.ones(len(indices), bool))
+
+
+def _survey_fits(folder: Path, ra: Floats, dec: Floats, threads: int | None) -> Iterator[_Fit]:
+    from sensmap.survey.lookup import covering_fits
+
+    for fit in covering_fits(folder, ra, dec, threads=threads):
+        settings = fit.detml, fit.calibration, fit.rate_per_amplitude
+        pixels = np.column_stack([fit.x, fit.y])
+        yield _Fit(fit.field, *settings, fit.indices, pixels, fit.is_deepest, fit.pointings)
+
+
+def _complete_in_any(places: Places, curves: Sequence[Curve]) -> None:
+    """Where several pointings may each detect a source, move the completeness limits."""
+    from sensmap.survey.any_pointing import CompletenessInAny
+
+    covering = np.zeros(len(places.n_images), int)
+    for rows, _ in places.contenders:
+        covering[rows] += 1
+    shared = np.flatnonzero(covering > 1)
+    if len(shared) == 0:
+        return
+    ladder = CompletenessInAny(shared, places.selection[:, shared])
+    for contender in places.contenders:
+        ladder.add(*contender)
+    for curve in curves:
+        places.limits[curve.name][shared] = ladder.complete_at(curve.percent / 100)

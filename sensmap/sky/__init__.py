@@ -1,0 +1,1 @@
+"""World coordinates, pixel areas, regridding and regions."""
