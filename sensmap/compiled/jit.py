@@ -1,14 +1,14 @@
 """The JIT options, set in one place."""
 
-import hashlib
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.extending import register_jitable
+
+from sensmap.compiled.cache_key import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,8 +23,7 @@ _CALLEE_OPTIONS = {"_nrt": False, **_OPTIONS}
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk and releases the GIL."""
-    # numba checks only the kernel's own file, and would serve stale code after a callee changed.
-    function.__qualname__ += f"_{_source_digest()}"
+    function.__qualname__ += f"_{source_digest(function.__module__)}"  # names the cache's files
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # Where no folder is writable, every run compiles.
         compiled.enable_caching()
@@ -44,10 +43,20 @@ def inlined(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **_CALLEE_OPTIONS)(function))
 
 
-@cache
-def _source_digest() -> str:
-    package = Path(__file__).parents[1]
-    sources = (path.read_bytes() for path in sorted(package.rglob("*.py")))
-    compiled = b"".join(source for source in sources if b"sensmap.compiled" in source)
-    laws = (package / "calibration" / "laws.json").read_bytes()
-    return hashlib.sha256(compiled + laws).hexdigest()[:8]
+@contextmanager
+def on_first_compilation(notify: Callable[[], object]) -> Iterator[None]:
+    """Call `notify` once, if numba has to compile inside this block."""
+
+    class Listener(event.Listener):
+        notified = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.notified:
+                self.notified = True
+                notify()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
