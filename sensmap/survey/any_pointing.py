@@ -11,9 +11,10 @@ from sensmap.coverage.tables import log_grid
 from sensmap.maps.selection import Selection, complete_at, detection_probability
 
 # The chance is taken where the deepest pointing alone reaches these probits, and at zero.
-_RUNGS = np.array([-3.5, -2.9, -2.5, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.6, 2.3, 3.2], np.float32)
-# And at these above its noise, where a stack of hundreds is already half complete.
-_ABOVE_NOISE = np.array([0.01, 0.04, 0.12, 0.3], np.float32)
+# A stack of n multiplies a small chance by n, so the low probits lie closest together.
+_RUNGS = np.r_[-3.8:-1.7:0.2, -1.5, -1.2, -0.85, -0.5:1.1:0.5, 1.6, 2.3, 3.2].astype(np.float32)
+# And at these above its probit at zero, where a stack of hundreds is already half complete.
+_ABOVE_BLANK = np.array([0.004, 0.015, 0.04, 0.08, 0.14, 0.22, 0.32, 0.45], np.float32)
 _TINY = np.float32(1e-7)
 _VALUES_AT_ONCE = 2**15
 # The gain is smooth over the sky, and is summed over a sample of about this many pixels.
@@ -45,7 +46,8 @@ class CompletenessInAny(DetectionInAny):
 
     def __init__(self, pixels: NDArray[np.integer], deepest: NDArray[np.float32]) -> None:
         pixel = Selection(*deepest)
-        probits = _RUNGS[:, None], pixel.noise + _ABOVE_NOISE[:, None]
+        blank = ndtri(np.fmax(detection_probability(pixel, 0 * pixel.limit), 1e-30))
+        probits = _RUNGS[:, None], blank + _ABOVE_BLANK[:, None]
         rungs = np.sort(np.vstack([complete_at(pixel, each) for each in probits]), axis=0)
         super().__init__(pixels, np.insert(rungs, 0, 0, axis=0))
         self._faintest = 1e-3 * deepest[0]

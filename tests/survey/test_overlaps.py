@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.wcs import WCS
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -128,6 +128,7 @@ def test_any_multiplies_the_chances_of_a_miss(tmp_path):
     widening=st.floats(0.05, 0.95),
     noise=st.floats(-6, -2.7),
 )
+@example(limits=[1, 1], repeats=30, steepness=3, widening=0.5, noise=-3)
 def test_completeness_and_gain_follow_the_product(limits, repeats, steepness, widening, noise):
     shape = dict.fromkeys(Selection._fields, 0.9)
     shape |= {"steepness": steepness, "widening": widening, "noise": noise}
