@@ -13,7 +13,7 @@ from sensmap.coverage.reading import PLAIN, Coverage
 from sensmap.errors import SensmapError
 from sensmap.io.tables import TableSource
 from sensmap.population.fitting import require_ultranest
-from sensmap.population.flux_response import SampledResponse
+from sensmap.population.flux_response import FluxResponse, SampledResponse
 from sensmap.population.luminosity import EVERYTHING, Region
 from sensmap.population.matching import fitted_flux_curve, log_fluxes
 from sensmap.population.mesh import cells
@@ -136,11 +136,12 @@ def choose_selection(
     if sources.samples and np.isfinite(log_cut):
         raise SensmapError("min-flux cuts on measured flux, so it cannot be used with samples")
     if response and coverage.response is not None:
-        rows = coverage.response.log_true
+        whole = FluxResponse.of(coverage)
+        rows = whole.log_true
         top = np.nanmax([rows[-1], *sources.log_flux]) + 0.5
         has_fluxes = np.isfinite(np.delete(sources.log_flux, list(sources.samples))).any()
         report.meta |= {"CURVE": "AREA_TRUE", "SELECTN": "RESPONSE" if has_fluxes else "AREA_TRUE"}
-        return coverage.response.above(log_cut).sampled(cells(rows[0], top, 0.02))
+        return whole.above(log_cut).sampled(cells(rows[0], top, 0.02))
     if sources.samples and "TRUE" in coverage.curves:
         report.meta |= {"CURVE": "AREA_TRUE", "SELECTN": "AREA_TRUE"}
         true = coverage.curves["TRUE"]
