@@ -15,7 +15,8 @@ from sensmap.cli.main import COMMANDS
 PACKAGE = Path(sensmap.__file__).parent
 #: Each may import only from those before it.
 LAYERS = [
-    *("version", "errors", "compiled", "theory", "psf", "sky", "io", "missions", "calibration"),
+    *("version", "errors", "astropy_types", "compiled", "theory", "psf", "sky", "io", "missions"),
+    "calibration",
     *("maps", "crowding", "observation", "coverage", "catalogues", "simulation", "detection"),
     *("population", "survey", "probing", "plotting", "api", "cli", "__main__"),
 ]

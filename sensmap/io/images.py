@@ -16,7 +16,8 @@ from sensmap.io.fitsfiles import find_extension, open_fits, split_extension
 from sensmap.sky.frames import check_wcs, wcs_from_keywords, wcs_keywords
 from sensmap.sky.pixels import BACKGROUND_FILLER, MAX_PIXELS
 
-#: A path (``file``, ``file:HDU``, ``file[HDU]``), an HDU or HDUList, or (array, WCS or Header).
+#: A path (``file``, ``file:HDU``, ``file[HDU]``), an HDU or HDUList, a CCDData, or an array
+#: with a WCS or a Header.
 ImageSource: TypeAlias = Any
 
 #: Keywords that describe the observation, which an image extension inherits from its primary HDU.
@@ -66,8 +67,8 @@ def read_image(
     Parameters
     ----------
     source
-        A path, ``file:HDU`` or ``file[HDU]``; an HDU or an HDUList; or an array paired with a WCS
-        or a header. Where no HDU is named, the first that holds an image is taken.
+        A path, ``file:HDU`` or ``file[HDU]``; an HDU or an HDUList; a `CCDData`; or an array paired
+        with a WCS or a header. Where no HDU is named, the first that holds an image is taken.
     role
         What messages call an image that has no file name.
     like
@@ -91,6 +92,8 @@ def read_image(
         data, header = _contents(source, _choose_hdu(source, None, name), name)
     elif isinstance(source, _HDU_TYPES):
         data, header = _contents([source], 0, name)
+    elif hasattr(source, "uncertainty"):
+        data, header, wcs = _from_ccd_data(source, name)
     else:
         data, header, wcs = _from_memory(source, name)
 
@@ -170,13 +173,28 @@ def _from_memory(source: Any, name: str) -> tuple[NDArray, fits.Header, WCS | No
     array, frame = source if is_pair else (source, None)
     if not isinstance(array, np.ndarray):
         raise SensmapError(
-            f"{name} must be a path, an HDU or an (array, WCS) pair, not {type(array).__name__}"
+            f"{name} must be a path, an HDU, a CCDData or an (array, WCS) pair, "
+            f"not {type(array).__name__}"
         )
     header = frame if isinstance(frame, fits.Header) else fits.Header()
     if hasattr(array, "unit"):
         header = header.copy()
         header["BUNIT"] = str(array.unit)
     return array, header, frame if isinstance(frame, WCS) else None
+
+
+def _from_ccd_data(source: Any, name: str) -> tuple[NDArray, fits.Header, WCS | None]:
+    if not isinstance(source.wcs, WCS | None):
+        raise SensmapError(f"{name}: needs a FITS WCS, not a {type(source.wcs).__name__}")
+    if isinstance(source.meta, fits.Header):
+        header = source.meta.copy()
+    else:
+        meta = {str(key).upper(): value for key, value in source.meta.items()}
+        header = fits.Header({key: meta[key] for key in OBSERVATION_KEYWORDS if key in meta})
+    if source.unit is not None:
+        header["BUNIT"] = str(source.unit)
+    data = source.data if source.mask is None else np.ma.masked_array(source.data, source.mask)
+    return data, header, source.wcs
 
 
 def _check_shape(shape: tuple[int, ...], name: str) -> None:
