@@ -43,7 +43,7 @@ def expected_in(coverage: Coverage, prior: Prior, low: float, high: float) -> Ex
     return ExpectedDetections(
         expected_by_area(prior, coverage.curves["PROB"], low, high),
         expected_by_area(prior, coverage.curves["TRUE"], low, high),
-        expected_by_response(prior, coverage.response, low, high),
+        expected_by_response(prior, FluxResponse.of(coverage), low, high),
     )
 
 

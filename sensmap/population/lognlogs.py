@@ -11,6 +11,7 @@ from sensmap.coverage.curves import AreaCurve
 from sensmap.coverage.reading import PLAIN, Coverage
 from sensmap.errors import SensmapError
 from sensmap.population.counts import ROUNDING_DEX, CountsFit, direct_sum, fit_counts
+from sensmap.population.flux_response import FluxResponse
 from sensmap.population.likelihood import Fate
 from sensmap.population.matching import (
     check_same_scale,
@@ -130,12 +131,11 @@ def _fit_true(
     model: str | None,
     report: Report,
 ) -> CountsFit | None:
-    assert survey.response is not None
     if log_bound > log_flux.min():
         raise SensmapError(
             f"faint-bound must be below the faintest source, {10 ** log_flux.min():.3g}"
         )
-    response = survey.response.above(log_cut)
+    response = FluxResponse.of(survey).above(log_cut)
     possible = response.sampled(cells(log_bound, log_flux.max() + 1, 0.05)).can_give(log_flux)
     report.leave_out(sources, ~possible, Fate.NO_AREA.value)
     if not (name := _model_name(model, int(possible.sum()))):
