@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: map test lint installs oldest
+.PHONY: map test data docs lint installs oldest
 
 map: .venv/installed
 	$(BIN)/make-sensmap data/bkg.fits.gz --exposure data/exp.fits.gz --mask data/mask.fits.gz \
@@ -9,6 +9,12 @@ map: .venv/installed
 
 test: .venv/installed
 	$(BIN)/python -m pytest
+
+data: .venv/installed
+	$(BIN)/python -m scripts.fetch_data
+
+docs: .venv/installed
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet docs build/docs
 
 lint: .venv/installed
 	$(BIN)/ruff check .

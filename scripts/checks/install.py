@@ -82,7 +82,7 @@ class Installation:
 
 def build(folder):
     """The wheel, built through the sdist from a copy that holds no earlier build's leavings."""
-    leavings = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__")
+    leavings = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__", "real")
     copy = shutil.copytree(CHECKOUT, folder / "source", ignore=leavings)
     names = {path.relative_to(copy).as_posix() for path in copy.rglob("*") if path.is_file()}
     run(sys.executable, "-m", "build", "--outdir", "dist", "source", cwd=folder)
