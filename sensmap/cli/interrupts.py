@@ -1,4 +1,4 @@
-"""Ctrl-C, and a scheduler's SIGTERM, as one KeyboardInterrupt that is never lost."""
+"""A scheduler's SIGTERM as Ctrl-C, so that either removes half-written files as it unwinds."""
 
 import os
 import signal
@@ -8,63 +8,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_DEFAULTS: dict[int, Any] = {
-    signal.SIGINT: signal.default_int_handler,
-    signal.SIGTERM: signal.SIG_DFL,
-}
-_RETRY_SECONDS = 0.002
-
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Let either signal unwind the block, so that half-written files are removed.
-
-    Unwinding waits for any thread that is compiling. A second signal ends the process at once.
-    Signals that the caller ignores or handles are left alone.
-    """
-    if threading.current_thread() is not threading.main_thread():
+    """Let SIGTERM raise KeyboardInterrupt in this block, unless the caller has taken charge."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield
         return
-    stopper = _Stopper()
-    try:
-        sys.unraisablehook = stopper.retry
-        stopper.handle_with(stopper.stop)
-        yield
-    except Exception as error:
-        # Compiled libraries report an interrupt as a fault of their own, such as an ImportError.
-        if stopper.received:
-            raise KeyboardInterrupt from error
-        raise
-    finally:
-        stopper.restore()
 
-
-class _Stopper:
-    def __init__(self) -> None:
-        self.signals = [key for key, usual in _DEFAULTS.items() if signal.getsignal(key) == usual]
-        self.received = 0
-        self.process, self.usual_hook = os.getpid(), sys.unraisablehook
-
-    def handle_with(self, handler: Any) -> None:
-        for number in self.signals:
-            signal.signal(number, handler)
-
-    def stop(self, number: int, _: Any) -> None:
-        self.received = number
-        self.handle_with(signal.SIG_DFL)
-        if os.getpid() != self.process:  # A forked worker, which its parent expects to die.
-            signal.raise_signal(number)
+    def stop(number: int, _: Any) -> None:
+        if os.getpid() != process:  # A forked worker, which its parent expects to die.
+            os._exit(128 + number)
         raise KeyboardInterrupt
 
-    def retry(self, unraisable: Any) -> None:
-        """Signal again if the interrupt fell in a callback, as llvmlite's, that cannot raise."""
-        if not (self.received and unraisable.exc_type is KeyboardInterrupt):
-            self.usual_hook(unraisable)
-            return
-        self.handle_with(self.stop)
-        threading.Timer(_RETRY_SECONDS, os.kill, (self.process, self.received)).start()
+    def retry(error: Any) -> None:  # An interrupt cannot leave a callback, such as llvmlite's.
+        if error.exc_type is KeyboardInterrupt:
+            threading.Timer(0.002, os.kill, (process, signal.SIGTERM)).start()
+        else:
+            usual_hook(error)
 
-    def restore(self) -> None:
-        sys.unraisablehook = self.usual_hook
-        for number in self.signals:
-            signal.signal(number, _DEFAULTS[number])
+    process, usual_hook, sys.unraisablehook = os.getpid(), sys.unraisablehook, retry
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        sys.unraisablehook = usual_hook

@@ -5,9 +5,8 @@ import gc
 import io
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from importlib import import_module
-from typing import Any, NoReturn, TextIO
+from contextlib import contextmanager
+from typing import NoReturn, TextIO
 
 from sensmap.cli.interrupts import interruptible
 from sensmap.errors import SensmapError
@@ -82,43 +81,20 @@ def importing() -> Iterator[None]:
     gc.disable()
     try:
         yield
-        _skip_blas_probe()
     finally:
         gc.freeze()
         gc.enable()
 
 
-def _skip_blas_probe() -> None:
-    """Keep numba from importing scipy.linalg with its first kernel, which takes 0.15 s.
-
-    It only wants to know whether `np.convolve` can use BLAS, and falls back to a loop.
-    """
-    probe = "scipy.linalg.cython_blas"
-    if "numba" in sys.modules and probe not in sys.modules:
-        sys.modules[probe] = None  # type: ignore[assignment]
-        try:
-            with suppress(ImportError):
-                import_module("numba.np.arraymath")
-        finally:
-            del sys.modules[probe]
-
-
 @contextmanager
 def announce_compilation(*, quiet: bool, stream: TextIO | None = None) -> Iterator[None]:
     """Say why the command waits, if numba has to compile inside this block. It imports numba."""
-    from numba.core import event
+    from sensmap.compiled.jit import on_first_compilation
 
-    class Announcer(event.Listener):
-        said = quiet
+    def announce() -> None:
+        if not quiet:
+            notice = "Compiling for this machine; later runs skip this wait."
+            print(notice, file=stream or sys.stderr, flush=True)
 
-        def on_start(self, _: Any) -> None:
-            if not self.said:
-                self.said = True
-                notice = "Compiling for this machine; later runs skip this wait."
-                print(notice, file=stream or sys.stderr, flush=True)
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Announcer()):
+    with on_first_compilation(announce):
         yield

@@ -21,22 +21,10 @@ def in_a_callback():
     ctypes.CFUNCTYPE(None)(ctrl_c)()
     time.sleep(5)
 
-def disguised():
-    try:
-        ctrl_c()
-    except KeyboardInterrupt:
-        raise ImportError("initialization failed") from None
-
-def twice():
-    try:
-        ctrl_c()
-    finally:
-        ctrl_c()
-
 def worker_terminated():
     if not os.fork():
         terminated()
-    assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGTERM
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == 128 + signal.SIGTERM
 
 def work():
     with atomic_write(sys.argv[1]) as temporary:
@@ -57,14 +45,10 @@ def write_during(event, folder, handler="default_int_handler"):
     return run.returncode, run.stderr, output.read_text()
 
 
-@pytest.mark.parametrize("event", ["ctrl_c", "terminated", "in_a_callback", "disguised"])
+@pytest.mark.parametrize("event", ["ctrl_c", "terminated", "in_a_callback"])
 def test_a_stop_is_one_line_and_leaves_nothing(tmp_path, event):
     assert write_during(event, tmp_path) == (130, "tool: error: interrupted\n", "old")
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
-
-
-def test_a_second_ctrl_c_does_not_wait(tmp_path):
-    assert write_during("twice", tmp_path) == (-signal.SIGINT, "", "old")
 
 
 def test_a_background_job_still_ignores_ctrl_c(tmp_path):
