@@ -1,5 +1,7 @@
 """The arrays of a fit on one grid, with nothing of other sky and nothing cropped."""
 
+from itertools import groupby
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,7 @@ from sensmap.sky.pixel_areas import pixel_areas
 from sensmap.sky.pixels import has_data
 from sensmap.sky.regrid import Grid, Regridder
 
+_ROLES = ("background", "exposure", "mask")
 _ROWS_AT_ONCE = 256
 
 
@@ -20,26 +23,27 @@ class Aligner:
     def __init__(self, first: SkyImage) -> None:
         self._first = first
         self._grid = _grid_of(first)
-        self._regridders: list[tuple[Grid, Regridder]] = []
         self.notes: list[str] = []
 
     def arrays(self, member: Member) -> tuple[NDArray, NDArray | None, NDArray | None]:
         """The background, the exposure and the mask."""
-        background = member.background.data
-        if regridder := self._regridder(member.background):
+        images = {role: image for role in _ROLES if (image := getattr(member, role)) is not None}
+        arrays = {role: image.data for role, image in images.items()}
+        elsewhere = {role: _grid_of(image) for role, image in images.items() if self._moves(image)}
+        if "background" in elsewhere:
             self._refuse_cropping(member)
-            background = regridder.background(background)
-        exposure = mask = None
-        if member.exposure is not None:
-            exposure = self._partner(member.exposure, "exposure", member, background)
-        if member.mask is not None:
-            mask = self._partner(member.mask, "mask", member, background)
-        return background, exposure, mask
+        for grid, group in groupby(elsewhere, lambda role: _first_match(elsewhere, role)):
+            maps = {role: arrays[role] for role in group}
+            arrays |= zip(maps, Regridder(grid, self._grid).move([*maps.items()]), strict=True)
+        for role in _ROLES[1:]:
+            if role in elsewhere:
+                self._refuse_other_sky(member, role, arrays[role], arrays["background"])
+        return arrays["background"], arrays.get("exposure"), arrays.get("mask")
 
     def is_aligned(self, image: SkyImage) -> bool:
         return self._grid.matches(_grid_of(image))
 
-    def _regridder(self, image: SkyImage) -> Regridder | None:
+    def _moves(self, image: SkyImage) -> bool:
         ours, theirs = self._grid.wcs, image.wcs
         if ours.has_celestial != theirs.has_celestial or (
             not ours.has_celestial and list(ours.wcs.ctype) != list(theirs.wcs.ctype)
@@ -49,21 +53,15 @@ class Aligner:
                 f"{self._first.name} ({ours.wcs.ctype[0]})"
             )
         if self.is_aligned(image):
-            return None
+            return False
         self.notes.append("maps on other grids were brought onto the first background's")
-        grid = _grid_of(image)
-        for known, regridder in self._regridders:
-            if known.matches(grid):
-                return regridder
-        self._regridders.append((grid, Regridder(grid, self._grid)))
-        return self._regridders[-1][1]
+        return True
 
-    def _partner(self, image: SkyImage, role: str, member: Member, background: NDArray) -> NDArray:
-        """An exposure map or a mask. Either it or the background may be a cutout of the other."""
-        regridder = self._regridder(image)
-        if regridder is None:
-            return image.data
-        moved: NDArray = getattr(regridder, role)(image.data)
+    def _refuse_other_sky(
+        self, member: Member, role: str, moved: NDArray, background: NDArray
+    ) -> None:
+        """Either the exposure map or mask, or else the background, may be a cutout of the other."""
+        image: SkyImage = getattr(member, role)
         has_background = has_data(background)
         own_area, background_area = (
             np.count_nonzero(covered) * _pixel_area(grid)
@@ -75,7 +73,6 @@ class Aligner:
                 f"{image.name}: this {role} is of other sky: it covers "
                 f"{shared_area / background_area:.0%} of {member.background.name}"
             )
-        return moved
 
     def _refuse_cropping(self, member: Member) -> None:
         usable, own = has_data(member.background.data), _grid_of(member.background)
@@ -103,6 +100,10 @@ def add_sky(background: NDArray, exposure: NDArray, rate: float, grid: Grid) -> 
         sky = rate * 3600 * areas_deg2(rows) * exposure[rows]
         np.add(total[rows], sky, out=total[rows], where=has_data(total[rows]) & has_data(sky))
     return total
+
+
+def _first_match(grids: dict[str, Grid], role: str) -> Grid:
+    return next(grid for grid in grids.values() if grid.matches(grids[role]))
 
 
 def _grid_of(image: SkyImage) -> Grid:

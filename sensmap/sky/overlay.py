@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter
 
 from sensmap.sky.frames import pixel_to_pixel
 from sensmap.sky.pixels import Box
@@ -68,8 +69,4 @@ def places(mask: NDArray[np.bool_]) -> NDArray[np.int32]:
 
 def dilated(mask: NDArray[np.bool_], pixels: int = 1) -> NDArray[np.bool_]:
     """A mask grown along both axes and the diagonals."""
-    grown = mask.copy()
-    for view in (grown, grown.T) * pixels:
-        view[1:] |= view[:-1].copy(order="K")
-        view[:-1] |= view[1:].copy(order="K")
-    return grown
+    return maximum_filter(mask, 2 * pixels + 1)

@@ -97,12 +97,14 @@ def check_image_count(pointings: Sequence[Pointing]) -> None:
 def _moved(first: Pointing, wcs: WCS, pointing: Pointing, setup: Setup, box: Box) -> _Layer:
     observation = setup.observation
     regridder = Regridder(Grid(observation.wcs, pointing.shape), first.grid(box))
-    images = []
-    for image in observation.field.images:
-        assert image.exposure is not None
-        usable = image.usable()
-        background = regridder.background(np.where(usable, image.background, 0))
-        exposure = regridder.exposure(np.where(usable, image.exposure, 0))
+    maps = [
+        (role, np.where(usable, getattr(image, role), 0))
+        for image in observation.field.images
+        for usable in [image.usable()]
+        for role in ("background", "exposure")
+    ]
+    moved, images = iter(regridder.move(maps)), []
+    for image, background, exposure in zip(observation.field.images, moved, moved, strict=True):
         geometry = move_geometry(image.geometry, observation.wcs, wcs)
         images.append(Image(background, image.psf, geometry, exposure, None, image.share))
     return _Layer(pointing, box, tuple(images))
