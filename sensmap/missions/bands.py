@@ -4,8 +4,8 @@ That spectrum is a power law of photon index 1.7, absorbed by N_H = 3e20 cm⁻²
 """
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -24,10 +24,11 @@ MAX_KEV = 100.0
 
 @dataclass(frozen=True)
 class Band:
-    """An energy range in keV."""
+    """An energy range in keV. `name` is what it was called, where that matters."""
 
     low: float
     high: float
+    name: str = field(default="", compare=False, repr=False)
 
     @property
     def number(self) -> int | None:
@@ -35,7 +36,11 @@ class Band:
         return next((number for number, band in BANDS.items() if band == self), None)
 
     def __str__(self) -> str:
-        return str(self.number or f"{self.low:g}:{self.high:g}")
+        return self.name or str(self.number or self.in_kev())
+
+    def in_kev(self) -> "Band":
+        """The same band, written LO:HI even if it has a number."""
+        return Band(self.low, self.high, f"{self.low:g}:{self.high:g}")
 
     def overlaps(self, other: "Band") -> bool:
         return self.low < other.high and other.low < self.high
@@ -75,7 +80,7 @@ def parse_band(spec: object) -> Band:
     text = str(spec).strip()
     for number, band in BANDS.items():
         if text == str(number):
-            return band
+            return Band(band.low, band.high, text)
     match = _RANGE.fullmatch(text)
     if match is None:
         raise SensmapError(f"band {text!r} is neither a number from 1 to 9 nor LO:HI in keV")
@@ -85,11 +90,13 @@ def parse_band(spec: object) -> Band:
     return Band(low, high)
 
 
-def union_flux_share(bands: Iterable[Band]) -> float:
-    """The share of the 0.2–12 keV flux that lies in at least one of the bands."""
+def union_flux_share(
+    bands: Iterable[Band], flux: Callable[[Band], float] = lambda band: band.flux_share
+) -> float:
+    """The flux that lies in at least one of the bands; by default, as a share of 0.2–12 keV."""
     total = reached = 0.0
     for band in sorted(bands, key=lambda band: band.low):
         if band.high > reached:
-            total += Band(max(band.low, reached), band.high).flux_share
+            total += flux(Band(max(band.low, reached), band.high))
             reached = band.high
     return total

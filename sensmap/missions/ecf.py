@@ -1,12 +1,81 @@
-"""Energy conversion factors: their unit, and their plausible range."""
+"""Energy conversion factors: their unit, their plausible range, and what gives them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
 from sensmap.errors import SensmapError
+from sensmap.missions.bands import Band, union_flux_share
 
 ECF_UNIT = 1e11
 #: No X-ray telescope comes within a factor of 100 of these; a value beyond is in other units.
 MIN_ECF, MAX_ECF = 1e-6, 1e4
+#: The range of the spectra that `ecfxa` tabulates.
+PHOTON_INDICES, COLUMN_DENSITIES = (1.4, 2.2), (1e19, 1e22)
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """An absorbed power law, with the column density in cm⁻²."""
+
+    photon_index: float
+    column_density: float
+
+    def __str__(self) -> str:
+        return f"{self.photon_index:g},{self.column_density:g}"
+
+
+def parse_spectrum(spec: Any) -> Spectrum | None:
+    """A spectrum from ``GAMMA,NH`` or a pair of numbers, inside the grid of `ecfxa`."""
+    if spec is None:
+        return None
+    try:
+        parts = re.split(r"\s*[,\s]\s*", spec.strip()) if isinstance(spec, str) else spec
+        index, column = map(float, parts)
+    except (TypeError, ValueError):
+        raise SensmapError(f"--spectrum takes GAMMA,NH, such as 2,3e20; got {spec!r}") from None
+    (softest, hardest), (least, most) = PHOTON_INDICES[::-1], COLUMN_DENSITIES
+    # ecfxa answers for the nearest spectrum that it has, and does not say so.
+    if not (hardest <= index <= softest and least <= column <= most):
+        raise SensmapError(
+            f"--spectrum {index:g},{column:g}: ECFs are tabulated for photon indices from "
+            f"{hardest:g} to {softest:g} and N_H from {least:g} to {most:g} cm-2; "
+            "for another spectrum, give --ecf"
+        )
+    return Spectrum(index, column)
+
+
+class Conversion(Protocol):
+    """How one camera counts one spectrum. Fluxes are as observed, in any one unit."""
+
+    @property
+    def origin(self) -> str:
+        """A few words on where the values come from."""
+
+    def ecf(self, band: Band) -> float | None:
+        """In 1e11 ct cm² erg⁻¹, for the flux in `band` itself. None where it is not known well."""
+
+    def flux(self, band: Band) -> float:
+        """The spectrum's flux in a band."""
+
+    def rate(self, band: Band) -> float:
+        """ECF × flux in any band, good enough to share counts but not to give a flux."""
+
+    def mean_energy_kev(self, band: Band) -> float:
+        """The mean energy of the photons that are counted, at which the PSF is taken."""
+
+
+def joint_ecfs(conversions: Sequence[Conversion], bands: Sequence[Band]) -> list[float] | None:
+    """Each image's rate per unit of flux in the union of the bands, if all have an ECF."""
+    ecfs = []
+    for conversion, band in zip(conversions, bands, strict=True):
+        if (own := conversion.ecf(band)) is None:
+            return None
+        ecfs.append(own * conversion.flux(band) / union_flux_share(bands, conversion.flux))
+    return ecfs
 
 
 def check_ecf(ecf: float) -> None:

@@ -9,17 +9,18 @@ from astropy.io import fits
 from sensmap.errors import SensmapError
 from sensmap.io.images import OBSERVATION_KEYWORDS, ImageSource, SkyImage
 from sensmap.maps.field import DEFAULT_ECUT, MAX_ECUT, Field, Image
-from sensmap.missions.bands import DEFAULT_BAND
-from sensmap.missions.epic.cameras import EPIC
-from sensmap.missions.epic.ecf import psf_energy_kev
+from sensmap.missions.base import LoadedPsf
+from sensmap.missions.ecf import Spectrum, parse_spectrum
+from sensmap.missions.registry import mission_of
 from sensmap.observation.alignment import Aligner, add_sky
+from sensmap.observation.exposure_time import check_exposure_time, scale_to_exposure
 from sensmap.observation.members import Member, gather_members
 from sensmap.observation.pointing import Placement, move_geometry, place
-from sensmap.observation.psf_files import LoadedPsf, built_in_psf, load_psf
+from sensmap.observation.psf_files import built_in_psf, load_psf
 from sensmap.observation.records import ImageInputs, InputFile, Observation
 from sensmap.observation.requests import check_ecut, expand_folders, make_requests
 from sensmap.observation.roles import exposure_unit, has_usable_pixel, why_unusable
-from sensmap.observation.shares import Sharing, share_counts
+from sensmap.observation.shares import Sharing, psf_energy_kev, share_counts
 from sensmap.psf.encircled import encircled_radius
 from sensmap.psf.geometry import Geometry
 from sensmap.sky.regrid import Grid
@@ -43,6 +44,8 @@ def load_observation(
     band: Any = None,
     optical_axis: Any = None,
     select: Any = None,
+    spectrum: Any = None,
+    exposure_time: float | None = None,
 ) -> Observation:
     """Read and check the inputs of one fit, and put them on the first background's grid.
 
@@ -59,7 +62,7 @@ def load_observation(
         Zero where pixels are left out: one for each background, or one for each camera.
     ecf
         In 1e11 ct cm² erg⁻¹, one for each background, with the band's share of the flux in it.
-        The default is the 3XMM value where camera, filter and band are all known.
+        The default is the mission's value where camera, filter and band are all known.
     sky_background
         Counts s⁻¹ arcmin⁻² on axis to add to a particle-only background.
     psf
@@ -71,13 +74,19 @@ def load_observation(
         These, `sky_background` and `psf` are given once for all images, or as a list.
     select
         The cameras and bands to take from a pipeline folder, such as ``pn:4``.
+    spectrum
+        An absorbed power law, as the photon index and N_H in cm⁻². It sets the ECFs that are not
+        given, and the PSF's energy. The default is the spectrum of the mission's catalogue.
+    exposure_time
+        Seconds. Backgrounds and exposures are scaled so that the highest exposure is this.
 
     Raises
     ------
     SensmapError
         For any input that cannot give a right map, with the cause.
     """
-    ecut = check_ecut(ecut)
+    ecut, spectrum = check_ecut(ecut), parse_spectrum(spectrum)
+    exposure_time, scale = check_exposure_time(exposure_time), 1.0
     backgrounds, exposures, masks = expand_folders(background, exposure, mask, select)
     requests = make_requests(
         backgrounds,
@@ -92,14 +101,17 @@ def load_observation(
     members = gather_members(requests, masks)
     unit = _common_unit(members)
     given_ecfs = [request.ecf for request in requests if request.ecf]
-    sharing = share_counts([member.facts for member in members], given_ecfs, unit)
+    sharing = share_counts([member.facts for member in members], given_ecfs, unit, spectrum)
     repeats = _repeats(members) if unit != "s" else 1.0
 
-    builder = _Builder(members[0].background, sharing, repeats)
+    builder = _Builder(members[0].background, sharing, repeats, spectrum)
     images, inputs = zip(*map(builder.build, members, range(len(members))), strict=True)
     notes = [*builder.notes(), *sharing.notes, *_check_usable(images, members)]
     if given_ecfs and not exposures:
         notes.append("there is no exposure map, so the ECF gives no flux")
+    if exposure_time is not None:
+        images, scale = scale_to_exposure(images, inputs, unit, exposure_time)
+        notes.append(f"scaled by {scale:.4g} to a highest exposure of {exposure_time:g} s")
     radius = ecut if ecut > 1 else _fit_radius(images, ecut, notes)
     return Observation(
         field=Field(images, radius),
@@ -110,17 +122,22 @@ def load_observation(
         inputs=inputs,
         notes=tuple(dict.fromkeys(notes)),
         ecut_fraction=ecut if ecut <= 1 else None,
+        spectrum=spectrum,
+        exposure_scale=scale,
     )
 
 
 class _Builder:
     """Turns members into images on one grid, doing once what several of them need."""
 
-    def __init__(self, first: SkyImage, sharing: Sharing, repeats: float) -> None:
+    def __init__(
+        self, first: SkyImage, sharing: Sharing, repeats: float, spectrum: Spectrum | None
+    ) -> None:
         self._grid = Grid(first.wcs, first.shape)
         self._aligner = Aligner(first)
         self._sharing = sharing
         self._repeats = repeats
+        self._spectrum = spectrum
         self._psfs: dict[tuple, LoadedPsf] = {}
         self._notes: list[str] = []
 
@@ -137,23 +154,25 @@ class _Builder:
                 background = add_sky(
                     background, exposure, member.request.sky_background, self._grid
                 )
-        placement = place(member.background, member.facts, member.request.axis)
+        placement = place(
+            member.background, member.facts, member.request.axis, member.exposure or member.mask
+        )
         geometry = placement.geometry
         if not self._aligner.is_aligned(member.background):
             geometry = move_geometry(geometry, member.background.wcs, self._grid.wcs)
         psf = self._psf(member, geometry)
 
         self._notes += [*member.notes, *placement.notes, *psf.notes]
-        if member.facts.band is None and member.facts.camera in EPIC:
-            self._notes.append(f"no band in the headers: band {DEFAULT_BAND} is assumed")
+        if member.facts.band is None and (band := mission_of(member.facts.camera).default_band):
+            self._notes.append(f"no band in the headers: band {band} is assumed")
         image = Image(background, psf.psf, geometry, exposure, mask, self._sharing.shares[index])
         return image, self._record(member, index, placement, psf)
 
     def _psf(self, member: Member, geometry: Geometry) -> LoadedPsf:
         spec, facts = member.request.psf, member.facts
-        energy = psf_energy_kev(facts.band or DEFAULT_BAND)
+        energy = psf_energy_kev(facts, self._spectrum)
         if spec is None:
-            return built_in_psf(facts.camera, energy, member.background.name)
+            return built_in_psf(facts, energy, member.background.name)
         key = (
             spec if isinstance(spec, str) else id(spec),
             geometry.axis,

@@ -7,7 +7,9 @@ from itertools import combinations
 
 from sensmap.errors import SensmapError
 from sensmap.io.images import ImageSource, SkyImage, read_image
-from sensmap.observation.headers import Facts, merge_facts, read_facts
+from sensmap.missions.facts import Facts
+from sensmap.missions.registry import mission_of
+from sensmap.observation.headers import merge_facts, read_facts
 from sensmap.observation.pointing import separation_arcsec
 from sensmap.observation.requests import Request
 from sensmap.observation.roles import check_roles, is_particle_background
@@ -69,6 +71,8 @@ def gather_members(requests: list[Request], mask_sources: list) -> list[Member]:
             notes = _compare(request, background, exposure, *map(facts_of, (background, exposure)))
         given = ("given", Facts(camera=request.camera, band=request.band))
         facts, origins = merge_facts([given, *sources.items()])
+        if request.band:
+            facts = replace(facts, band=mission_of(facts.camera).own_band(request.band))
         members.append(Member(request, background, exposure, mask, facts, origins, tuple(notes)))
     _refuse_shared_photons(members)
     return [_with_roll(member, members) for member in members]
@@ -170,6 +174,11 @@ def _compare(
 def _refuse_shared_photons(members: list[Member]) -> None:
     for first, second in combinations(members, 2):
         a, b = first.facts, second.facts
+        if a.tile and b.tile and a.tile != b.tile:
+            raise SensmapError(
+                f"{first.background.name} and {second.background.name} are two tiles of one "
+                "survey, which share their photons where they overlap; use `sensmap survey`"
+            )
         if not (a.band and b.band and a.band.overlaps(b.band) and _is_one_exposure(a, b)):
             continue
         raise SensmapError(
@@ -179,7 +188,8 @@ def _refuse_shared_photons(members: list[Member]) -> None:
 
 
 def _is_one_exposure(a: Facts, b: Facts) -> bool:
-    if a.camera != b.camera or a.obs_id != b.obs_id:
+    same_optics = a.modules & b.modules if a.modules and b.modules else a.camera == b.camera
+    if not same_optics or a.obs_id != b.obs_id:
         return False
     if a.exposure_id and b.exposure_id and a.exposure_id != b.exposure_id:
         return False

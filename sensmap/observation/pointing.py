@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from sensmap.errors import SensmapError
 from sensmap.io.images import SkyImage
-from sensmap.missions.epic.cameras import EPIC, spacecraft_frame
-from sensmap.observation.headers import Facts
+from sensmap.missions.facts import Facts
+from sensmap.missions.mounting import spacecraft_frame
+from sensmap.missions.registry import find_camera, mission_of
 from sensmap.psf.geometry import Geometry
 from sensmap.sky.frames import (
     is_detector_frame,
@@ -40,8 +41,10 @@ class Placement:
     notes: tuple[str, ...] = ()
 
 
-def place(image: SkyImage, facts: Facts, given_axis: RaDec | None) -> Placement:
-    """The geometry of an image on its own grid."""
+def place(
+    image: SkyImage, facts: Facts, given_axis: RaDec | None, coverage: SkyImage | None = None
+) -> Placement:
+    """The geometry of an image on its own grid. `coverage` is its exposure map or its mask."""
     if not image.wcs.has_celestial:
         return _place_on_detector(image, facts, given_axis)
     if given_axis is not None and not _is_near(image, given_axis):
@@ -51,6 +54,9 @@ def place(image: SkyImage, facts: Facts, given_axis: RaDec | None) -> Placement:
         )
     pointing = facts.pointing if facts.pointing and _is_near(image, facts.pointing) else None
     axis, origin, note = _find_axis(image, facts, pointing, given_axis)
+    coverage = coverage or image
+    if given_axis is None and (pixel := mission_of(facts.camera).find_axis(facts, coverage.data)):
+        axis, origin = _position_of(coverage, np.array(pixel)), "middle of the exposed field"
 
     x, y = radec_to_pixel(image.wcs, *axis)
     # The roll is measured from north at the pointing, which near a pole differs from the axis's.
@@ -58,7 +64,8 @@ def place(image: SkyImage, facts: Facts, given_axis: RaDec | None) -> Placement:
     around = unit_vectors(*pixel_to_radec(image.wcs, x + _STEPS[0], y + _STEPS[1]))
     to_sky = east_north @ (around[::2] - around[1::2]).T / _ARCSEC
     geometry = Geometry((float(x), float(y)), to_sky, _sky_to_detector(facts) @ to_sky)
-    return Placement(geometry, axis, origin, (note,) if note and facts.camera in EPIC else ())
+    matters = note and find_camera(facts.camera).mounting
+    return Placement(geometry, axis, origin, (note,) if matters else ())
 
 
 def move_geometry(geometry: Geometry, source: WCS, target: WCS) -> Geometry:
@@ -88,10 +95,11 @@ def _find_axis(
             axis, origin = _position_of(image, _centre(image)), "image centre"
         cause = "no pointing in the headers" if facts.pointing is None else "RA_PNT is far away"
         return axis, origin, f"{cause}: the optical axis is taken at the {origin}"
-    if facts.camera not in EPIC or facts.roll is None:
+    mounting = find_camera(facts.camera).mounting
+    if mounting is None or facts.roll is None:
         note = "no roll angle (PA_PNT) in the headers: the optical axis is taken at the pointing"
         return pointing, "pointing", note
-    offset = spacecraft_frame(facts.roll) @ EPIC[facts.camera].axis
+    offset = spacecraft_frame(facts.roll) @ mounting.axis
     x, y, z = np.append(offset * _ARCSEC, 1) @ _basis(pointing)
     ra, dec = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
     return (float(ra % 360), float(dec)), "pointing and roll", ""
@@ -99,8 +107,8 @@ def _find_axis(
 
 def _place_on_detector(image: SkyImage, facts: Facts, given_axis: RaDec | None) -> Placement:
     wcs = image.wcs
-    is_epic = facts.camera in EPIC and is_detector_frame(wcs) and not wcs.wcs.cunit[0].to_string()
-    mounting = EPIC[facts.camera] if facts.camera and is_epic else None
+    in_own_units = is_detector_frame(wcs) and not wcs.wcs.cunit[0].to_string()
+    mounting = find_camera(facts.camera).mounting if in_own_units else None
     if given_axis is not None:
         if mounting is None or facts.pointing is None or facts.roll is None:
             raise SensmapError(
@@ -126,9 +134,10 @@ def _place_on_detector(image: SkyImage, facts: Facts, given_axis: RaDec | None) 
 
 
 def _sky_to_detector(facts: Facts) -> NDArray[np.float64]:
-    if facts.camera not in EPIC or facts.roll is None:
+    mounting = find_camera(facts.camera).mounting
+    if mounting is None or facts.roll is None:
         return _UNROLLED
-    return np.array(EPIC[facts.camera].rotation) @ spacecraft_frame(facts.roll)
+    return np.array(mounting.rotation) @ spacecraft_frame(facts.roll)
 
 
 def _basis(position: RaDec) -> NDArray[np.float64]:

@@ -1,10 +1,9 @@
-"""PSFs as users give them: a named profile, images, or an XMM-Newton calibration file."""
+"""PSFs as users give them: a named profile, images, or a file in a mission's own format."""
 
 import glob
-import hashlib
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,18 +15,17 @@ from numpy.typing import NDArray
 from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import find_extension, open_fits, split_extension
 from sensmap.io.images import SkyImage, holds_image, read_image
-from sensmap.missions.epic.cameras import EPIC, EROSITA
-from sensmap.missions.epic.psf import epic_psf
-from sensmap.psf.base import Psf
+from sensmap.missions.base import LoadedPsf
+from sensmap.missions.facts import Facts
+from sensmap.missions.registry import all_missions, camera_names, mission_of
+from sensmap.psf.base import digest
 from sensmap.psf.geometry import Geometry
-from sensmap.psf.profiles import EllipticalPsf, GaussianPsf, KingPsf
+from sensmap.psf.profiles import GaussianPsf, KingPsf
 from sensmap.sky.frames import is_detector_frame, pixel_to_pixel, plane_matrix
 
 if TYPE_CHECKING:
     from sensmap.psf.image import ImagePsf
 
-#: Core radius in arcsec and slope: a third party's fit to the survey-averaged PSF.
-EROSITA_KING = (8.64, 1.502)
 MAX_PSF_PIXELS = 2**24
 #: In pixels. The integral over the central pixel is off by 0.2% here, and by 14% at half of it.
 MIN_FWHM = 1 / 32
@@ -37,34 +35,17 @@ _PROFILES: dict[str, tuple[Any, str]] = {
     "gaussian": (GaussianPsf, "gaussian:FWHM_ARCSEC"),
 }
 _FITS_NAME = re.compile(r"[^.].*\.(fits?|ftz|fts|ds|img)(\.gz|\.fz)?", re.IGNORECASE)
-_XPSF_TABLE = "ELLBETA_PARAMS"
 
 
-@dataclass(frozen=True)
-class LoadedPsf:
-    """A PSF, a few words on where it came from, its files, and what the user should be told.
-
-    `energy_kev` is None for a PSF that is the same in every band.
-    """
-
-    psf: Psf
-    origin: str
-    paths: tuple[Path, ...] = ()
-    notes: tuple[str, ...] = ()
-    energy_kev: float | None = None
-
-
-def built_in_psf(camera: str | None, energy_kev: float, name: str) -> LoadedPsf:
+def built_in_psf(facts: Facts, energy_kev: float, name: str) -> LoadedPsf:
     """The camera's own model. `name` is the image's, for the message if there is none."""
-    if camera in EPIC:
-        return LoadedPsf(epic_psf(camera, energy_kev), "built in", energy_kev=energy_kev)
-    if camera == EROSITA:
-        note = "the eROSITA PSF is one survey-averaged King profile, unchecked against its CALDB"
-        return LoadedPsf(KingPsf(*EROSITA_KING), "built in", notes=(note,))
-    raise SensmapError(
-        f"{name}: unknown instrument, with no built-in PSF; give --psf, "
-        "or --instrument (pn, MOS1, MOS2 or eROSITA)"
-    )
+    psf = mission_of(facts.camera).psf(facts, energy_kev)
+    if psf is None:
+        raise SensmapError(
+            f"{name}: unknown instrument, with no built-in PSF; give --psf, "
+            f"or --instrument ({camera_names()})"
+        )
+    return psf
 
 
 def load_psf(
@@ -77,9 +58,9 @@ def load_psf(
     spec
         ``king:R0_ARCSEC,ALPHA`` or ``gaussian:FWHM_ARCSEC``; an image in any form that
         `read_image` takes; a set of images, as the HDUs of one file, a folder or a pattern of
-        names; an XPSF calibration file; or a `Psf`.
+        names; a mission's own PSF file; or a `Psf`.
     energy_kev
-        Where an XPSF file is read.
+        Where a file of several energies is read.
     wcs, geometry
         The grid of the map, on which a set's images are placed. Only a set needs them.
     """
@@ -99,10 +80,9 @@ def load_psf(
     images = []
     for file in files:
         with open_fits(file) as hdus:
-            if len(files) == 1 and _XPSF_TABLE in hdus:
-                psf = _from_xpsf(hdus[_XPSF_TABLE].data, energy_kev, text)
-                origin = f"{text} at {energy_kev:.3g} keV"
-                return LoadedPsf(psf, origin, (file.resolve(),), energy_kev=energy_kev)
+            for mission in all_missions() if len(files) == 1 else ():
+                if own := mission.read_psf(hdus, text, energy_kev, wcs):
+                    return replace(own, paths=(file.resolve(),))
             chosen = hdus if extension is None else [hdus[find_extension(hdus, extension, text)]]
             images += _images_of(chosen, str(file))
     loaded = _from_images(images, text, wcs, geometry)
@@ -165,7 +145,7 @@ def _images_of(hdus: Any, name: str) -> list[SkyImage]:
             raise SensmapError(f"{name}: a PSF image may have 2^24 pixels at most")
         images.append(read_image(_with_pixel_size(hdu), role=f"PSF image {name}"))
     if not images:
-        raise SensmapError(f"{name}: holds neither a PSF image nor a table {_XPSF_TABLE}")
+        raise SensmapError(f"{name}: holds neither a PSF image nor a table of PSFs")
     return images
 
 
@@ -203,14 +183,14 @@ def _from_images(
     )
     contents = [*(image.data for image in images), *matrices]
     if len(psfs) == 1:
-        psfs[0].label = f"image:{_digest(*contents)}"
+        psfs[0].label = f"image:{digest(*contents)}"
         return LoadedPsf(psfs[0], name, notes=notes)
     if wcs is None or geometry is None:
         raise SensmapError(f"{name}: a set of PSF images needs a map on which to be placed")
     pixels = np.array([_position(*pair, wcs) for pair in zip(images, psfs, strict=True)])
     psf_set = PsfSet(name, psfs, geometry.detector_offsets(pixels))
     places = [np.append(image.wcs.wcs.crval, image.wcs.wcs.crpix) for image in images]
-    psf_set.label = f"set{len(psfs)}:{_digest(*contents, *places)}"
+    psf_set.label = f"set{len(psfs)}:{digest(*contents, *places)}"
     return LoadedPsf(psf_set, name, notes=notes)
 
 
@@ -229,41 +209,3 @@ def _position(image: SkyImage, psf: "ImagePsf", wcs: WCS) -> tuple[NDArray, NDAr
         f"{image.name}: each image of a set needs a WCS that places it on the map; "
         "to use one image alone, name it as FILE[HDU]"
     )
-
-
-def _from_xpsf(table: Any, energy_kev: float, name: str) -> Psf:
-    """The ELLBETA model at one energy, averaged over azimuth."""
-    missing = {"ENERGY", "THETA", "PARAMS"} - {column.upper() for column in table.names}
-    if missing:
-        raise SensmapError(f"{name}: {_XPSF_TABLE} lacks the column {min(missing)}")
-    energy, theta = table["ENERGY"] / 1000, table["THETA"]
-    given = np.array(table["PARAMS"].tolist(), float)
-    if given.ndim != 2 or given.shape[1] < 3:
-        raise SensmapError(f"{name}: {_XPSF_TABLE} needs rows of PARAMS with 3 or 5 numbers")
-    parameters = np.pad(given, ((0, 0), (0, 2)))[:, :5]
-    # Where there is no Gaussian, its width is a dummy: carry width × peak, so that it has no say.
-    parameters[:, 4] *= parameters[:, 3] > 0
-    parameters[:, 3] *= parameters[:, 4]
-
-    angles, rows = np.unique(theta), []
-    for angle in angles:
-        energies = np.unique(energy[theta == angle])
-        means = [parameters[(theta == angle) & (energy == e)].mean(axis=0) for e in energies]
-        rows.append([np.interp(energy_kev, energies, column) for column in np.transpose(means)])
-    core, alpha, ellipticity, weighted_fwhm, peak = np.transpose(rows)
-    if not np.all((core > 0) & (alpha > 0) & (ellipticity >= 0) & (ellipticity < 1) & (peak >= 0)):
-        raise SensmapError(f"{name}: {_XPSF_TABLE} holds parameters that are out of range")
-
-    label, offaxis = f"xpsf:{_digest(np.array(rows), angles)}", np.degrees(angles, dtype=float) * 60
-    has_gaussian = peak > 0
-    if not has_gaussian.any():
-        return EllipticalPsf(label, offaxis, core, alpha, ellipticity)
-    fwhm = np.interp(
-        offaxis, offaxis[has_gaussian], weighted_fwhm[has_gaussian] / peak[has_gaussian]
-    )
-    return EllipticalPsf(label, offaxis, core, alpha, ellipticity, fwhm, peak)
-
-
-def _digest(*arrays: NDArray) -> str:
-    contents = b"".join(np.asarray(array, "<f4").tobytes() for array in arrays)
-    return hashlib.sha256(contents).hexdigest()[:12]

@@ -8,6 +8,7 @@ from astropy.wcs import WCS
 
 from sensmap.maps.field import Field
 from sensmap.missions.bands import Band
+from sensmap.missions.ecf import Spectrum
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class ImageInputs:
     Attributes
     ----------
     camera
-        ``pn``, ``MOS1``, ``MOS2`` or ``eROSITA``.
+        A built-in camera's name, such as ``pn``, or any other's TELESCOP and INSTRUME.
     band
         Its ``str`` is the form that `band` takes, such as ``3`` or ``0.5:2``.
     ecf
@@ -85,6 +86,10 @@ class Observation:
         Assumptions that were made, a line each, for the summary and the header.
     ecut_fraction
         The encircled-energy fraction that set ``field.ecut``, if one did.
+    spectrum
+        The one that the user gave. None stands for that of the mission's catalogue.
+    exposure_scale
+        The factor by which `exposure_time` multiplied the backgrounds and the exposures.
     """
 
     field: Field
@@ -95,6 +100,8 @@ class Observation:
     inputs: tuple[ImageInputs, ...]
     notes: tuple[str, ...]
     ecut_fraction: float | None = None
+    spectrum: Spectrum | None = None
+    exposure_scale: float = 1.0
 
     @property
     def paths(self) -> tuple[Path, ...]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from sensmap.io.images import ImageSource, is_one_image
 from sensmap.maps.field import MAX_ECUT
 from sensmap.missions.bands import Band, parse_band
 from sensmap.missions.ecf import check_ecf
-from sensmap.missions.epic.cameras import parse_camera
-from sensmap.missions.epic.pipeline import scan_folder
+from sensmap.missions.folders import scan_folder
+from sensmap.missions.registry import parse_camera
 
-#: Counts s⁻¹ arcmin⁻². The real sky gives EPIC about 1e-2.
+#: Counts s⁻¹ arcmin⁻². The real sky gives about 1e-2.
 MAX_SKY_BACKGROUND = 1e3
 
 
@@ -46,11 +47,7 @@ def expand_folders(
     backgrounds, exposures, masks = map(as_list, (background, exposure, mask))
     if not backgrounds:
         raise SensmapError("no background map was given")
-    folders = [
-        os.path.expanduser(item)  # noqa: PTH111
-        for item in backgrounds
-        if isinstance(item, str | os.PathLike) and os.path.isdir(os.path.expanduser(item))  # noqa: PTH111, PTH112
-    ]
+    folders = _folders(backgrounds)
     if not folders:
         if select:
             raise SensmapError("--select chooses among the maps of a pipeline folder: give one")
@@ -66,6 +63,17 @@ def expand_folders(
         as_list([image.exposure for image in images]),
         as_list([image.mask for image in images]),
     )
+
+
+def folder_counts(background: Any, select: Any) -> list[Path | None]:
+    """Each background's counts image in pipeline folders, where there is one. Empty for files."""
+    folders = _folders(as_list(background))
+    return [image.counts for folder in folders for image in scan_folder(folder, select)]
+
+
+def _folders(backgrounds: list) -> list[str]:
+    names = [item for item in backgrounds if isinstance(item, str | os.PathLike)]
+    return list(filter(os.path.isdir, map(os.path.expanduser, names)))
 
 
 def make_requests(

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from sensmap.errors import SensmapError
 from sensmap.io.images import SkyImage
 from sensmap.maps.field import Image
-from sensmap.observation.headers import keyword, number
+from sensmap.missions.facts import keyword, number
+from sensmap.missions.registry import all_missions
 from sensmap.sky.pixels import BACKGROUND_FILLER, Window
 
 #: Counts per pixel. Real backgrounds reach 1e3, and exposures in seconds seldom lie below this.
@@ -24,7 +25,7 @@ _ROWS_AT_ONCE = 256
 
 _EXPOSURE_WORDS = re.compile(r"EXPOSURE MAP|EEXPMAP|EXPMAP|^EXPOSURE$")
 _BACKGROUND_WORDS = re.compile(r"BACKGROUND|ESPLINEMAP|ERBACKMA|^BKG$")
-_IMAGE_WORDS = re.compile("EVSELECT|EPIC IMAGE")
+_IMAGE_WORDS = re.compile("EVSELECT|EVTOOL| IMAGE")
 _MASK_WORDS = re.compile("MASK")
 _PER_SECOND = re.compile(r"/[ (]*s(ec(ond)?)?\b|\bs(ec)?(\^|\*\*)?\(?-1", re.IGNORECASE)
 # Each unit's factor to seconds, or to cm² s.
@@ -57,9 +58,8 @@ def check_roles(background: SkyImage, exposure: SkyImage | None) -> None:
 
 
 def is_particle_background(background: SkyImage) -> bool:
-    """Whether ESAS made this background, which then lacks the sky's own X-rays."""
-    header = background.header
-    return "COMMENT" in header and any("XMM-ESAS" in str(line) for line in header["COMMENT"])
+    """Whether the background lacks the sky's own X-rays."""
+    return any(mission.is_particle_background(background.header) for mission in all_missions())
 
 
 def exposure_unit(exposure: SkyImage) -> tuple[float, str]:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sensmap.errors import SensmapError
 from sensmap.missions.bands import DEFAULT_BAND
-from sensmap.missions.epic.cameras import EPIC
-from sensmap.missions.epic.ecf import catalogue_ecf, joint_ecfs, relative_rate
-from sensmap.observation.headers import Facts
+from sensmap.missions.ecf import Spectrum, joint_ecfs
+from sensmap.missions.facts import Facts
+from sensmap.missions.registry import mission_of, usual_mission
 
 
 @dataclass(frozen=True)
@@ -20,35 +21,64 @@ class Sharing:
 
 
 def share_counts(
-    images: Sequence[Facts], given_ecfs: Sequence[float], exposure_unit: str
+    images: Sequence[Facts],
+    given_ecfs: Sequence[float],
+    exposure_unit: str,
+    spectrum: Spectrum | None = None,
 ) -> Sharing:
-    """Share by the user's ECFs, else by the catalogue's, else as well as the facts allow."""
+    """Share by the user's ECFs, else by the missions', else as well as the facts allow."""
     if given_ecfs:
         return Sharing(_normalised(given_ecfs), tuple(given_ecfs), "given")
     bands = [image.band for image in images if image.band]
-    if exposure_unit == "s":
-        found = [catalogue_ecf(image.camera, image.filter, image.band) for image in images]
-        if all(found):
-            ecfs = joint_ecfs([ecf for ecf in found if ecf], bands)
-            return Sharing(_normalised(ecfs), tuple(ecfs), "3XMM catalogue")
+    missions = [mission_of(image.camera) for image in images]
+    found = (m.conversion(image, spectrum) for m, image in zip(missions, images, strict=True))
+    conversions = list(filter(None, found)) if exposure_unit == "s" else []
+    all_bands, all_cameras = len(bands) == len(images), len(conversions) == len(images)
+    if all_bands and all_cameras and (ecfs := joint_ecfs(conversions, bands)):
+        origin = " and ".join(dict.fromkeys(conversion.origin for conversion in conversions))
+        return Sharing(_normalised(ecfs), tuple(ecfs), origin)
+    if spectrum is not None:
+        raise SensmapError(f"--spectrum: {_why_no_ecfs(images, exposure_unit, spectrum)}")
     if len(images) == 1:
         return Sharing((1.0,), None, "none")
 
-    rates = [0.0] * len(images)
-    all_known = len(bands) == len(images)
-    if exposure_unit == "s" and all(image.camera in EPIC for image in images):
-        taken = bands if all_known else [DEFAULT_BAND] * len(images)
-        rates = [
-            relative_rate(str(image.camera), image.filter, band)
-            for image, band in zip(images, taken, strict=True)
-        ]
+    rates = [0.0]
+    # Two missions may count their fluxes in different units.
+    if all_cameras and len(set(missions)) == 1:
+        taken = bands if all_bands else [missions[0].default_band or DEFAULT_BAND] * len(images)
+        rates = [each.rate(band) for each, band in zip(conversions, taken, strict=True)]
     if not all(rates):
         rates, how = [1.0] * len(images), "the images are taken to share the counts equally"
-    elif all_known:
-        how = "the counts are shared by estimates from the catalogue's ECFs"
+    elif all_bands:
+        how = "the counts are shared by estimates from the built-in ECFs"
     else:
         how = "the bands are unknown and taken as equal, so only the cameras weigh the images"
     return Sharing(_normalised(rates), None, "none", (f"no ECFs, so no flux; {how}",))
+
+
+def psf_energy_kev(image: Facts, spectrum: Spectrum | None = None) -> float:
+    """The mean energy of an image's photons. A camera with no ECFs counts as the usual one."""
+    mission, usual = mission_of(image.camera), usual_mission()
+    conversion = mission.conversion(image, spectrum) or usual.conversion(
+        Facts(camera=usual.cameras[0].name), spectrum
+    )
+    assert conversion is not None
+    return conversion.mean_energy_kev(image.band or mission.default_band or DEFAULT_BAND)
+
+
+def _why_no_ecfs(images: Sequence[Facts], exposure_unit: str, spectrum: Spectrum) -> str:
+    if exposure_unit != "s":
+        return f"an exposure map in {exposure_unit} already holds a spectrum"
+    for image in images:
+        conversion = mission_of(image.camera).conversion(image, spectrum)
+        if conversion is None:
+            camera = image.camera or "an unknown camera"
+            return f"there are no ECFs for {camera} with filter {image.filter}; give --ecf"
+        if image.band is None:
+            return "the headers give no band; give --band"
+        if conversion.ecf(image.band) is None:
+            break
+    return f"there is no ECF for {image.camera} in band {image.band}; give --ecf"
 
 
 def _normalised(values: Sequence[float]) -> tuple[float, ...]:

@@ -1,5 +1,6 @@
 """What the maps and the reference fitter ask of a PSF."""
 
+import hashlib
 from typing import Protocol
 
 import numpy as np
@@ -41,3 +42,9 @@ class Psf(Protocol):
         -------
         Shape (n, 3, m): p, and its derivatives in the source's x and y, per pixel of shift.
         """
+
+
+def digest(*arrays: NDArray) -> str:
+    """A few characters for a label, which tell one PSF's numbers from another's."""
+    contents = b"".join(np.asarray(array, "<f4").tobytes() for array in arrays)
+    return hashlib.sha256(contents).hexdigest()[:12]

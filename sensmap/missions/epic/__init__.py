@@ -1,1 +1,5 @@
 """XMM-Newton's EPIC cameras."""
+
+from sensmap.missions.epic.mission import Epic
+
+MISSION = Epic()

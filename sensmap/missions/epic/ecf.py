@@ -1,12 +1,12 @@
 """Energy conversion factors of the EPIC cameras, in 1e11 ct cm² erg⁻¹."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from math import sqrt
 
 import numpy as np
 
-from sensmap.missions.bands import BANDS, EDGES_KEV, FLUX_SHARES, Band, union_flux_share
+from sensmap.missions.bands import BANDS, EDGES_KEV, FLUX_SHARES, Band
 
 # The 3XMM catalogue's values for bands 1, 2, 3, 4, 5, 9, 6, 7 and 8, in that order.
 _COLUMNS = (1, 2, 3, 4, 5, 9, 6, 7, 8)
@@ -28,6 +28,27 @@ _SOFT, _HARD = Band(0.5, 2.0), Band(2.0, 10.0)
 _TYPICAL_FILTER = "Medium"
 
 
+@dataclass(frozen=True)
+class CatalogueConversion:
+    """The `Conversion` of the 3XMM catalogue. Fluxes are shares of that in 0.2–12 keV."""
+
+    camera: str
+    filter: str | None
+    origin = "3XMM catalogue"
+
+    def ecf(self, band: Band) -> float | None:
+        return catalogue_ecf(self.camera, self.filter, band)
+
+    def flux(self, band: Band) -> float:
+        return band.flux_share
+
+    def rate(self, band: Band) -> float:
+        return relative_rate(self.camera, self.filter, band)
+
+    def mean_energy_kev(self, band: Band) -> float:
+        return psf_energy_kev(band)
+
+
 def catalogue_ecf(camera: str | None, filter_name: str | None, band: Band | None) -> float | None:
     """The ECF for the flux in `band` itself, or None where the catalogue's values give none.
 
@@ -42,12 +63,6 @@ def catalogue_ecf(camera: str | None, filter_name: str | None, band: Band | None
     # The mirrors collect almost nothing above 10 keV, so 2–10 keV has the counts of 2–12 keV.
     counted = BANDS[7] if band == _HARD else band
     return _rate(row, counted) / band.flux_share
-
-
-def joint_ecfs(ecfs: Sequence[float], bands: Sequence[Band]) -> list[float]:
-    """Catalogue ECFs turned into rates per unit of flux in the union of the bands."""
-    union = union_flux_share(bands)
-    return [ecf * band.flux_share / union for ecf, band in zip(ecfs, bands, strict=True)]
 
 
 def relative_rate(camera: str, filter_name: str | None, band: Band) -> float:

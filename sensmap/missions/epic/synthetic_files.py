@@ -8,8 +8,10 @@ from astropy.io import fits
 from sensmap.errors import SensmapError
 from sensmap.io.outputs import stamp
 from sensmap.missions.bands import Band, parse_band
-from sensmap.missions.epic.cameras import EPIC, parse_camera, spacecraft_frame
+from sensmap.missions.epic.cameras import EPIC
 from sensmap.missions.epic.synthetic import synthetic_maps
+from sensmap.missions.mounting import spacecraft_frame
+from sensmap.missions.registry import parse_camera
 from sensmap.sky.pixels import MAX_PIXELS
 
 _PIPELINE_CODES = {"pn": "PN", "MOS1": "M1", "MOS2": "M2"}

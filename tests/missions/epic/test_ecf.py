@@ -3,7 +3,8 @@ import pytest
 from astropy.io import fits
 
 from sensmap.missions.bands import BANDS, Band
-from sensmap.missions.epic.ecf import catalogue_ecf, joint_ecfs, psf_energy_kev
+from sensmap.missions.ecf import joint_ecfs
+from sensmap.missions.epic.ecf import CatalogueConversion, catalogue_ecf, psf_energy_kev
 
 
 @pytest.mark.parametrize(("camera", "prefix"), [("pn", "PN"), ("MOS1", "M1"), ("MOS2", "M2")])
@@ -25,7 +26,7 @@ def test_ecfs_are_those_of_pipeline_source_lists(real_data, camera, prefix):
 @pytest.mark.parametrize(("wide", "parts"), [(6, "123"), (7, "45"), (8, "12345"), (9, "234")])
 def test_narrow_bands_add_up_to_the_catalogues_wide_ones(camera, name, wide, parts):
     bands = [BANDS[int(part)] for part in parts]
-    total = sum(joint_ecfs([catalogue_ecf(camera, name, band) for band in bands], bands))
+    total = sum(joint_ecfs([CatalogueConversion(camera, name)] * len(bands), bands))
     tolerance = 0.01 if camera == "pn" else 0.04  # The MOS values have two digits.
     assert total == pytest.approx(catalogue_ecf(camera, name, BANDS[wide]), rel=tolerance)
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sensmap import SensmapError
-from sensmap.missions.epic.pipeline import is_pipeline_folder, parse_selection, scan_folder
+from sensmap.missions.folders import is_pipeline_folder, parse_selection, scan_folder
 from sensmap.observation.loading import load_observation
 from tests.headers import hdu
 

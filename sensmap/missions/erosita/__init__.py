@@ -1,0 +1,5 @@
+"""SRG's eROSITA."""
+
+from sensmap.missions.erosita.mission import Erosita
+
+MISSION = Erosita()
