@@ -8,10 +8,9 @@ from sensmap.compiled.threads import run_in_threads
 from sensmap.coverage.tables import coverage_table
 from sensmap.io.images import ImageSource
 from sensmap.io.progress import progress_bar
-from sensmap.maps.curves import MEAN
 from sensmap.maps.field import DEFAULT_ECUT
-from sensmap.maps.limits import solve_limits
-from sensmap.observation.map_options import BOX, DEFAULT_DETML, PSF_FIT, Setup, load_setup
+from sensmap.maps.methods.choice import DEFAULT_METHOD
+from sensmap.observation.map_options import Setup, load_setup
 
 
 def sensitivity_map(
@@ -21,7 +20,7 @@ def sensitivity_map(
     mask: ImageSource = None,
     ecf: Any = None,
     sky_background: Any = None,
-    detml: float = DEFAULT_DETML,
+    detml: float | None = None,
     percentiles: float | Iterable[float] = (),
     completeness: float | Iterable[float] = (),
     psf: Any = None,
@@ -33,7 +32,7 @@ def sensitivity_map(
     select: Any = None,
     include: Any = None,
     exclude: Any = None,
-    method: str = PSF_FIT,
+    method: str = DEFAULT_METHOD,
     threads: int | None = None,
     progress: bool = False,
 ) -> SensitivityMap:
@@ -56,7 +55,7 @@ def sensitivity_map(
     sky_background
         Counts s⁻¹ arcmin⁻² on axis, to add to each particle-only background.
     detml
-        The detection threshold.
+        The detection threshold, by default 6.
     percentiles
         Each adds a curve: at `P10`, 90% of the sources *fitted* at the limit pass.
     completeness
@@ -92,26 +91,8 @@ def sensitivity_map(
     >>> result.flux["P10"], result.coverage["FLUX"]["AREA_TRUE"]
     >>> result.write("sens.fits")
     """
-    setup = load_setup(
-        background,
-        exposure=exposure,
-        mask=mask,
-        ecf=ecf,
-        sky_background=sky_background,
-        detml=detml,
-        percentiles=percentiles,
-        completeness=completeness,
-        psf=psf,
-        ecut=ecut,
-        calibration=calibration,
-        instrument=instrument,
-        band=band,
-        optical_axis=optical_axis,
-        select=select,
-        include=include,
-        exclude=exclude,
-        method=method,
-    )
+    options = {key: value for key, value in locals().items() if key not in ("threads", "progress")}
+    setup = load_setup(**options)
     return solve_setup(setup, threads=threads, progress=progress)
 
 
@@ -120,52 +101,32 @@ def solve_setup(
 ) -> SensitivityMap:
     """`sensitivity_map`, for inputs that `load_setup` or `reload_setup` has already read."""
     setup.check_something_is_reported()
-    if setup.method == BOX:
-        return _solve_box(setup)
     field = setup.observation.field
     with progress_bar(field.shape[0], "row", show=progress) as advance:
-        limits = solve_limits(
+        limits = setup.method.limit_maps(
             field,
-            detml=setup.detml,
-            curves=setup.curves,
-            calibration=setup.calibration,
-            pixel_area=setup.pixel_area,
+            setup.curves,
+            setup.pixel_area,
             reported=setup.reported,
             threads=threads,
             progress=advance,
         )
     sums = {name.upper(): sums for name, sums in limits.populations.items()}
-    maps = {"COUNTS": limits.counts, "RATE": limits.rate}
+    maps = {"COUNTS": limits.counts} | ({"RATE": limits.rate} if limits.rate else {})
     tables = run_in_threads(
-        lambda quantity: coverage_table(maps[quantity], setup.pixel_area, sums[quantity]),
-        sums,
+        lambda quantity: coverage_table(maps[quantity], setup.pixel_area, sums.get(quantity)),
+        maps,
         threads,
     )
-    columns = dict(zip(sums, tables, strict=True))
+    columns = dict(zip(maps, tables, strict=True))
     return SensitivityMap(
         setup=setup,
         counts=limits.counts,
         rate=limits.rate,
         n_images=limits.n_images,
-        area_deg2=limits.area_deg2,
+        area_deg2=limits.area_deg2 if sums else float(columns["COUNTS"]["AREA_MEAN"][-1]),
         columns=columns,
         r_eml=limits.r_eml,
         flags=limits.flags,
         sums=sums,
     )
-
-
-def _solve_box(setup: Setup) -> SensitivityMap:
-    from sensmap.maps.box import box_limits  # It brings scipy.special.
-
-    field = setup.observation.field
-    limits = box_limits(field, setup.detml, setup.reported)
-    counts = {MEAN.name: limits.counts}
-    rate = {MEAN.name: limits.rate} if field.has_exposure else {}
-    columns = {
-        quantity: coverage_table(maps, setup.pixel_area, None)
-        for quantity, maps in (("COUNTS", counts), ("RATE", rate))
-        if maps
-    }
-    area = float(columns["COUNTS"]["AREA_MEAN"][-1])
-    return SensitivityMap(setup, counts, rate, limits.n_images, area, columns)

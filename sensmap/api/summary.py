@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sensmap.maps.curves import MEAN
 from sensmap.maps.flags import Flag
-from sensmap.observation.map_options import BOX, Setup
+from sensmap.observation.map_options import Setup
 
 if TYPE_CHECKING:
     from sensmap.api.map_result import SensitivityMap
@@ -28,11 +28,12 @@ def summarise(result: "SensitivityMap", *, notes: bool) -> str:
     """One labelled line for each fact, with the limits as a small table."""
     setup = result.setup
     inside = np.isfinite(result.counts[MEAN.name])
-    lines = [("Images", _images(setup)), ("Threshold", _threshold(setup))]
+    threshold = setup.method.threshold_words(setup.observation.field)
+    lines = [("Images", _images(setup)), ("Threshold", threshold)]
     lines.append(("Area", f"{result.area_deg2:.4g} deg2{_without_background(setup, inside)}"))
     lines += _limit_lines(result, inside)
+    lines += setup.method.summary_lines()
     if result.flags is not None:
-        lines.append(("Calibration", f"{setup.calibration.name}: {setup.calibration.stated_error}"))
         lines.append(("Flagged", _flagged(result.flags, int(np.count_nonzero(inside)))))
     if notes:
         lines += [("Note", note) for note in setup.observation.notes]
@@ -49,16 +50,10 @@ def _images(setup: Setup) -> str:
     bands = dict.fromkeys(f"{i.band.low:g}-{i.band.high:g}" for i in inputs if i.band)
     words = [", ".join(cameras), f"{', '.join(bands)} keV" if bands else "unknown band"]
     if len(inputs) > 1:
-        words.insert(0, f"{len(inputs)}, {'added' if setup.method == BOX else 'fitted jointly'}")
-    elif setup.method != BOX:
+        words.insert(0, f"{len(inputs)}, {setup.method.combines}")
+    elif setup.method.uses_psf:
         words.append(f"PSF {inputs[0].psf}")
     return "; ".join(words)
-
-
-def _threshold(setup: Setup) -> str:
-    if setup.method == BOX:
-        return f"Poisson likelihood {setup.detml:g} in a 3x3 cell"
-    return f"DET_ML {setup.detml:g}, fitted within {setup.observation.field.ecut:.3g} pixels"
 
 
 def _without_background(setup: Setup, inside: NDArray[np.bool_]) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 from sensmap.api.table_result import TableResult
 from sensmap.io.images import ImageSource
+from sensmap.maps.methods.psf_fit import psf_fit_of
 from sensmap.observation.map_options import load_setup
 from sensmap.simulation.validation import validation_summary, validation_table
 
@@ -37,5 +38,6 @@ def validate(
         For `MEAN` these are the limit over the simulated crossing; `NOISE` has no source.
     """
     setup = load_setup(background, **options)
+    psf_fit_of(setup.method, "validate")
     table = validation_table(setup, fits, seed, threads)
     return TableResult("VALIDATE", table, validation_summary(table, setup), tuple(setup.files))

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 PROGRAM = "make-sensmap"
 _OUTPUT_OPTIONS = ("output", "plot", "overwrite", "quiet")
-_KEYWORDS = (*MAP_OPTIONS, "method", "background", *_OUTPUT_OPTIONS)
+_KEYWORDS = (*MAP_OPTIONS, "background", *_OUTPUT_OPTIONS)
 
 
 def main(argv: Sequence[str] | None = None, *, program: str | None = None) -> int:
@@ -54,7 +54,7 @@ def _parser() -> Parser:
     parser.usage = "%(prog)s BKG [BKG ...] [options]"
     add_backgrounds(parser)
     add_options(parser.add_argument_group("the observation"), *OBSERVATION_OPTIONS)
-    add_options(parser.add_argument_group("the limits"), *CURVE_OPTIONS, "method", *REGION_OPTIONS)
+    add_options(parser.add_argument_group("the limits"), *CURVE_OPTIONS, *REGION_OPTIONS)
     output = parser.add_argument_group("the output")
     add_output(output, "the FITS file (default: <stem>_sensmap.fits in this folder)")
     add_options(output, "plot", "quiet")

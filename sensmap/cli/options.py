@@ -18,7 +18,8 @@ OBSERVATION_OPTIONS = (
     *("exposure", "mask", "ecf", "sky_background", "psf", "ecut"),
     *("instrument", "band", "optical_axis", "select"),
 )
-CURVE_OPTIONS = ("detml", "percentiles", "completeness", "calibration")
+#: The keywords of `choose_method`.
+CURVE_OPTIONS = ("detml", "percentiles", "completeness", "calibration", "method")
 REGION_OPTIONS = ("include", "exclude")
 #: The keywords of `sensitivity_map`.
 MAP_OPTIONS = (*OBSERVATION_OPTIONS, *CURVE_OPTIONS, *REGION_OPTIONS, "threads")

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammainc
+from scipy.ndimage import correlate
+from scipy.special import gdtrib
 
-from sensmap.errors import SensmapError
 from sensmap.maps.field import Field
 
 #: The share of the PSF that the recipe takes the cell to hold.
 CELL_FRACTION = 0.3
-#: Below it the limit can be negative; above it exp(−likelihood) comes close to underflow.
-LIKELIHOOD_RANGE = (1.0, 600.0)
 
-_CELL_PIXELS = 9
+_CELL = np.ones((3, 3))
 _NODES_PER_DECADE = 100
 _PIXELS_AT_A_TIME = 2**18
 
@@ -37,11 +35,6 @@ def box_limits(
     incomplete gamma function. Each pixel of a cell is taken to catch a ninth of `CELL_FRACTION`
     of the source, so a cell that is cut by a gap is shallower.
     """
-    low, high = LIKELIHOOD_RANGE
-    if not low <= likelihood <= high:
-        raise SensmapError(
-            f"the box method needs a threshold from {low:g} to {high:g}; got {likelihood:g}"
-        )
     shape = field.shape
     limits = BoxLimits(
         np.full(shape, np.nan, np.float32),
@@ -75,20 +68,14 @@ def _cell_totals(field: Field, rows: slice) -> tuple[NDArray, NDArray, NDArray, 
         covers = usable[own_rows]
         seconds = 1.0 if image.exposure is None else image.exposure[window]
         cell_background, cell_seconds, cell_pixels = (
-            _cell_sums(np.where(usable, values, 0.0))[own_rows] * covers
+            correlate(np.where(usable, values, 0.0), _CELL, float, "constant")[own_rows] * covers
             for values in (image.background[window], seconds, 1.0)
         )
         background += cell_background
-        caught += image.share * cell_seconds * CELL_FRACTION / _CELL_PIXELS
+        caught += image.share * cell_seconds * CELL_FRACTION / _CELL.size
         exposure += image.share * cell_seconds / np.maximum(cell_pixels, 1)
         n_images += covers
     return background, caught, exposure, n_images
-
-
-def _cell_sums(values: NDArray[np.floating]) -> NDArray[np.float64]:
-    padded = np.pad(values.astype(np.float64), 1)
-    columns = padded[:-2] + padded[1:-1] + padded[2:]
-    return columns[:, :-2] + columns[:, 1:-1] + columns[:, 2:]
 
 
 def _net_counts(background: NDArray[np.float64], likelihood: float) -> NDArray[np.float64]:
@@ -96,10 +83,5 @@ def _net_counts(background: NDArray[np.float64], likelihood: float) -> NDArray[n
     position = np.log10(background) * _NODES_PER_DECADE
     node_positions = np.arange(np.floor(position.min()), np.ceil(position.max()) + 1)
     nodes = 10 ** (node_positions / _NODES_PER_DECADE)
-    # Bernstein's inequality for the Poisson tail gives the upper end of the bracket.
-    low, high = np.zeros_like(nodes), 1 + likelihood + np.sqrt(2 * likelihood * nodes)
-    for _ in range(40):
-        middle = (low + high) / 2
-        passes = gammainc(nodes + middle, nodes) < np.exp(-likelihood)
-        low, high = np.where(passes, low, middle), np.where(passes, middle, high)
-    return np.interp(position, node_positions, high)
+    # gdtrib inverts P in its first argument.
+    return np.interp(position, node_positions, gdtrib(1, np.exp(-likelihood), nodes) - nodes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from dataclasses import field as default
 from statistics import NormalDist
 
 import numpy as np
@@ -37,22 +38,25 @@ class LimitMaps:
     counts, rate
         The limits. `rate` is empty without exposure maps.
     r_eml
-        The residual R at the MEAN limit.
+        The residual R at the MEAN limit, where a fit has one.
     n_images, flags
         The images that cover each pixel, and its `Flag` bits.
     populations
-        The pixels' selection functions, under ``"counts"`` and ``"rate"``.
+        The pixels' selection functions, if they have any, under ``"counts"`` and ``"rate"``.
     selection
         If it was kept, each pixel's `Selection` in rate units, shape (parameter, y, x).
+    extra_images
+        A method's own images by name, each with its unit and its meaning.
     """
 
     counts: dict[str, NDArray[np.float32]]
     rate: dict[str, NDArray[np.float32]]
-    r_eml: NDArray[np.float32]
+    r_eml: NDArray[np.float32] | None
     n_images: NDArray[np.uint8]
-    flags: NDArray[np.uint8]
+    flags: NDArray[np.uint8] | None
     populations: dict[str, PixelKinds]
     selection: NDArray[np.float32] | None
+    extra_images: dict[str, tuple[NDArray, str | None, str]] = default(default_factory=dict)
 
     @property
     def area_deg2(self) -> float:
@@ -259,6 +263,7 @@ def _copy_into(maps: LimitMaps, plan: Plan, out: NDArray, planes: dict[str, int]
         np.multiply(out[planes[name]], out[solver.COUNTS_PER_RATE], out=image[plan.window])
     for name, image in maps.rate.items():
         image[plan.window] = out[planes[name]]
+    assert maps.r_eml is not None and maps.flags is not None
     maps.r_eml[plan.window] = out[solver.R_EML]
     maps.n_images[plan.window] = out[solver.N_IMAGES]
     maps.flags[plan.window] = out[solver.FLAGS]

@@ -15,7 +15,8 @@ from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike
 from sensmap.io.fitsfiles import open_fits
 from sensmap.io.outputs import escape, header_text, read_kind, unescape
-from sensmap.maps.field import DEFAULT_ECUT
+from sensmap.maps.methods.base import Card, origin
+from sensmap.maps.methods.choice import DEFAULT_METHOD
 from sensmap.observation.locations import (
     InMemory,
     Location,
@@ -24,10 +25,9 @@ from sensmap.observation.locations import (
     options_from_json,
     options_to_json,
 )
-from sensmap.observation.map_options import BOX, DEFAULT_DETML, PSF_FIT, Setup, load_setup
+from sensmap.observation.map_options import Setup, load_setup
 from sensmap.observation.records import ImageInputs, InputFile
 
-Card = tuple[str, Any, str]
 #: Stands for the digest of a file that changed between reading it and writing the result.
 _UNKNOWN_DIGEST = "unknown"
 
@@ -125,24 +125,13 @@ class _Finder:
 
 
 def _setting_cards(setup: Setup) -> list[Card]:
-    def origin(is_default: bool) -> str:
-        return "default" if is_default else "given"
-
-    observation, options = setup.observation, setup.options
-    ecut = observation.field.ecut
+    observation, method, options = setup.observation, setup.method, setup.options
     cards: list[Card] = [
-        ("METHOD", setup.method, origin(setup.method == PSF_FIT)),
-        ("DETML", setup.detml, f"threshold; {origin(setup.detml == DEFAULT_DETML)}"),
+        ("METHOD", method.name, origin(method.name == DEFAULT_METHOD)),
         ("CURVES", " ".join(curve.name for curve in setup.curves), ""),
+        *method.cards(),
+        *method.field_cards(observation.field, observation.ecut_fraction),
     ]
-    if setup.method != BOX:
-        ecut_origin = "from ECUTFRAC" if observation.ecut_fraction else origin(ecut == DEFAULT_ECUT)
-        cards += [
-            ("ECUT", ecut, f"[pixel] fit radius; {ecut_origin}"),
-            ("ECUTFRAC", observation.ecut_fraction, "encircled energy; given"),
-            ("CALIB", header_text(setup.calibration.name), origin("calibration" not in options)),
-            ("CALERROR", header_text(setup.calibration.stated_error), "stated error"),
-        ]
     for name in ("include", "exclude"):
         regions = [leaf for leaf in leaves(options.get(name)) if leaf is not None]
         names = [escape(str(r.path)) if isinstance(r, Location) else "in memory" for r in regions]

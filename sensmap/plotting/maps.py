@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from sensmap.coverage.hdus import AREA_MEANINGS, QUANTITIES, area_meaning
 from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import open_fits
+from sensmap.maps.methods.choice import threshold_title
 from sensmap.plotting.style import ONE_COLUMN, amplitude_label, paper_figure, plain_text
 from sensmap.sky.frames import wcs_from_keywords, wcs_keywords
 
@@ -159,9 +160,8 @@ def _window(limits: NDArray[np.floating]) -> tuple[slice, slice]:
 
 
 def _title(header: fits.Header) -> str:
-    threshold = "3×3 cell likelihood" if header["METHOD"] == "box" else "DET_ML"
     target = f"{plain_text(str(header['OBJECT']))}, " if "OBJECT" in header else ""
-    return f"{target}{threshold} ≥ {header['DETML']:g}"
+    return f"{target}{threshold_title(header)}"
 
 
 def _short(value: float) -> str:

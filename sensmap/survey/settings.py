@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sensmap.calibration.choice import Calibration
-from sensmap.calibration.grid_files import load_calibration
 from sensmap.errors import SensmapError
-from sensmap.io.outputs import escape, header_text
-from sensmap.maps.curves import Curve, requested_curves
-from sensmap.maps.limits import thresholds
+from sensmap.io.outputs import escape
+from sensmap.maps.curves import Curve
+from sensmap.maps.methods.base import Method
+from sensmap.maps.methods.choice import choose_method
 from sensmap.observation.locations import options_to_json
-from sensmap.observation.map_options import PSF_FIT, option_numbers
 from sensmap.observation.requests import check_ecut
 from sensmap.survey.agreement import energies, energy_words
 from sensmap.survey.patches import OVERLAPS
@@ -27,7 +25,7 @@ class Settings:
     overlap: str
     options: dict[str, Any]
     curves: tuple[Curve, ...]
-    calibration: Calibration
+    method: Method
     regions: bytes
     region_files: dict[str, list[str]]
 
@@ -35,14 +33,12 @@ class Settings:
         """The header cards that all of a survey's FITS files carry."""
         union = next(filter(None, map(energies, pointings)), None)
         return {
-            "METHOD": PSF_FIT,
+            "METHOD": self.method.name,
             "OVERLAP": self.overlap,
             "OVERRULE": OVERLAP_MEANINGS[self.overlap],
-            "DETML": (self.options["detml"], "threshold"),
+            **{key: (value, comment) for key, value, comment in self.method.cards()},
             "CURVES": " ".join(curve.name for curve in self.curves),
             "ENERGIES": energy_words(union),
-            "CALIB": header_text(self.calibration.name),
-            "CALERROR": header_text(self.calibration.stated_error),
             **{
                 key.upper(): escape(", ".join(each))
                 for key, each in self.region_files.items()
@@ -55,19 +51,13 @@ class Settings:
 def check_settings(overlap: str, options: dict[str, Any], include: Any, exclude: Any) -> Settings:
     if str(overlap).lower() not in OVERLAPS:
         raise SensmapError(f"overlap must be one of {', '.join(OVERLAPS)}; got {overlap!r}")
-    percentiles, completeness = (
-        option_numbers(options[key], key) for key in ("percentiles", "completeness")
-    )
-    detml = option_numbers(options["detml"], "detml")
-    if len(detml) != 1:
-        raise SensmapError(f"detml takes one number; got {options['detml']!r}")
-    thresholds(detml[0], 1)
-    plain = {"detml": detml[0], "percentiles": percentiles, "completeness": completeness}
+    method, curves, plain = choose_method(options)
+    method.check_has_selection("add up in a survey")
     return Settings(
         overlap=overlap.lower(),
         options=portable_options(options | plain | {"ecut": check_ecut(options["ecut"])}),
-        curves=requested_curves(percentiles, completeness),
-        calibration=load_calibration(options["calibration"]),
+        curves=curves,
+        method=method,
         regions=pack_regions(include, exclude),
         region_files={"include": _names(include), "exclude": _names(exclude)},
     )

@@ -107,7 +107,7 @@ def test_awkward_paths():
         ("bkg.fits --completeness 0.9", "per cent"),
         ("bkg.fits --threads 0", "--threads"),
         ("bkg.fits --percent 10", "unrecognized"),
-        ("bkg.fits --method boxy", "psf-fit or box"),
+        ("bkg.fits --method boxy", "one of psf-fit, "),
         ("bkg.fits --include spot.reg --exclude spot.reg", "no usable pixel"),
         ("bkg.fits -o exp.fits", "--overwrite"),
         ("bkg.fits -o bkg.fits --overwrite", "also an input"),

@@ -9,6 +9,7 @@ from scipy.stats import poisson
 from sensmap import SensmapError
 from sensmap.maps import box
 from sensmap.maps.field import Field, Image
+from sensmap.maps.methods.box import Box
 
 
 def image(background, exposure=None, mask=None, share=1.0):
@@ -55,4 +56,4 @@ def test_images_add_as_photons_beside_gaps_and_across_bands_of_rows(monkeypatch)
 @pytest.mark.parametrize("likelihood", [0.5, 1000, np.nan])
 def test_a_threshold_out_of_range_is_refused(likelihood):
     with pytest.raises(SensmapError, match="from 1 to 600"):
-        box.box_limits(Field((image(np.ones((3, 3))),)), likelihood)
+        Box.from_options(detml=likelihood)

@@ -1,0 +1,1 @@
+"""The ways of detecting a source that `--method` chooses among."""
