@@ -1,26 +1,25 @@
 """An area curve from any limit map, ours or another tool's."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike as OsPath
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy.io import fits
-from astropy.table import Table
-from numpy.typing import NDArray
 
 from sensmap.api.table_result import TableResult
 from sensmap.coverage import two_columns
-from sensmap.coverage.hdus import amplitude_unit, area_table, coverage_hdu
-from sensmap.coverage.reading import checked_quantity, curve_among, is_ours, quantity_in
+from sensmap.coverage.coverage import Coverage, curve_among
+from sensmap.coverage.footprint import Footprint, SkyPiece, footprint_hdu
+from sensmap.coverage.hdus import amplitude_unit
+from sensmap.coverage.reading import checked_quantity, own_coverage
 from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike, check_output
-from sensmap.io.fitsfiles import open_fits, split_extension
+from sensmap.io.fitsfiles import split_extension
 from sensmap.io.images import ImageSource, SkyImage, read_image
 from sensmap.io.outputs import (
-    read_kind,
     stamped_primary,
     table_format,
     write_hdulist,
@@ -39,15 +38,20 @@ class CoverageResult(TableResult):
     ----------
     table
         `S`, and an `AREA_<curve>` in deg² for each curve. Its meta has the `QUANTITY` of `S`.
-    unit
-        The FITS unit of `S`.
+    coverage
+        The same curves, with their footprint.
     """
 
-    unit: str
+    coverage: Coverage
+
+    @property
+    def unit(self) -> str:
+        """The FITS unit of `S`."""
+        return str(self.coverage.unit)
 
     @property
     def area_deg2(self) -> float:
-        return _full_area(self.table)
+        return self.coverage.area_deg2
 
     def write(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write FITS, ECSV or CSV; or, to ``.txt`` or ``.dat``, log₁₀ S and the first curve."""
@@ -56,9 +60,9 @@ class CoverageResult(TableResult):
         if form == "text":
             two_columns.write_two_columns(self.table, self.unit, path)
         elif form == "fits":
-            columns = {name: np.asarray(self.table[name]) for name in self.table.colnames}
-            hdu = coverage_hdu(columns, self.table.meta["QUANTITY"], self.unit)
-            write_hdulist(fits.HDUList([stamped_primary("COVERAGE", self.table.meta), hdu]), path)
+            hdus = [stamped_primary("COVERAGE", self.table.meta), *self.coverage.table_hdus()]
+            hdus += [footprint_hdu(self.coverage.footprint)] if self.coverage.footprint else []
+            write_hdulist(fits.HDUList(hdus), path)
         else:
             write_table(self.table, path, "COVERAGE")
 
@@ -95,83 +99,69 @@ def sky_coverage(
     curve
         Keep only this curve, such as ``P10`` or ``PROB``.
     """
-    quantity, source = checked_quantity(quantity), limit_map
+    quantity = checked_quantity(quantity)
     regions = [each for given in (include, exclude) for each in _listed(given)]
     inputs = [Path(each) for each in regions if isinstance(each, str | OsPath)]
-    source = source.to_hdulist() if hasattr(source, "to_hdulist") else source
-    if isinstance(source, str | OsPath):
-        source = Path(source, "coverage.fits") if Path(source).is_dir() else source
-        inputs.append(split_extension(source)[0])
-
-    def build(
-        found: Table | dict[str, SkyImage], unit: str, meta: dict[str, Any]
-    ) -> CoverageResult:
-        columns = found.columns if isinstance(found, Table) else _areas(found, include, exclude)
-        table = area_table({name: np.array(columns[name], float) for name in columns}, unit)
-        if curve is not None:
-            names = [name.removeprefix("AREA_") for name in table.colnames[1:]]
-            table = table["S", f"AREA_{curve_among(curve, names, 'the map')}"]
-        table.meta = meta
-        curves, against = ", ".join(table.colnames[1:]), meta["QUANTITY"].lower()
-        text = f"{_full_area(table):.6g} deg² in all; {curves} against {against}"
-        return CoverageResult("COVERAGE", table, text, tuple(inputs), unit)
-
-    if isinstance(source, fits.HDUList) and _is_whole_result(source):
-        return build(*_own_curves(source, quantity, bool(regions), "the map"))
-    own = None
-    if isinstance(source, str | OsPath) and is_ours(Path(source)):
-        with open_fits(Path(source)) as hdus:
-            if _is_whole_result(hdus):
-                read_kind(source)
-                own = _own_curves(hdus, quantity, bool(regions), str(source))
-        if own:
-            return build(*own)
-    return build(*_one_curve(read_image(source, role="limit map"), quantity))
-
-
-def _is_whole_result(hdus: fits.HDUList) -> bool:
-    """One map that was saved on its own, with its header, still has our stamp."""
-    return "SMKIND" in hdus[0].header and not _OUR_MAP.fullmatch(hdus[0].name)
-
-
-def _full_area(table: Table) -> float:
-    return max(float(table[name][-1]) for name in table.colnames[1:])
+    meta: dict[str, Any] = {}
+    if (whole := own_coverage(limit_map)) is not None:
+        whole = whole.by(quantity)
+        quantity, unit = str(whole.quantity), whole.unit
+        if regions:
+            whole = _within(whole, _own_maps(whole), quantity, include, exclude)
+    else:
+        image = read_image(limit_map, role="limit map")
+        name, unit, meta = _one_curve(image, quantity)
+        quantity, maps = meta["QUANTITY"], {name: SkyPiece(lambda: (image.data, image.wcs))}
+        files = [split_extension(limit_map)[0]] if image.path else []
+        whole = _within(
+            Coverage(image.name, {}, {}, inputs=files), maps, quantity, include, exclude
+        )
+    columns = whole.columns[quantity]
+    if curve is not None:
+        kept = "S", f"AREA_{curve_among(curve, whole.curves, 'the map')}"
+        columns = {name: columns[name] for name in kept}
+    coverage = replace(
+        whole,
+        columns={quantity: columns},
+        units={quantity: unit},
+        limit_images=lambda _: (),
+        find_response=lambda: None,
+    )
+    table = coverage[quantity].copy()
+    table.meta = {"QUANTITY": quantity} | meta | coverage.keywords()
+    curves = ", ".join(table.colnames[1:])
+    lines = [f"{coverage.area_deg2:.6g} deg² in all; {curves} against {quantity.lower()}"]
+    text = "\n".join([*lines, *coverage.cautions()])
+    return CoverageResult("COVERAGE", table, text, (*inputs, *whole.inputs), coverage)
 
 
 def _listed(given: Any) -> list[Any]:
     return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
-def _own_curves(
-    hdus: fits.HDUList, wanted: str | None, has_regions: bool, name: str
-) -> tuple[Table | dict[str, SkyImage], str, dict[str, Any]]:
-    """A sensmap file's table as it stands or, for a region, its maps."""
-    quantity = quantity_in(hdus, wanted, name)
-    table, header = hdus[f"COVERAGE_{quantity}"], hdus[0].header
-    meta = {"QUANTITY": quantity} | ({"DETML": header["DETML"]} if "DETML" in header else {})
-    if not has_regions:
-        return Table(table.data), table.columns["S"].unit, meta
-    maps = [hdu for hdu in hdus if hdu.name.startswith(f"{quantity}_")]
-    if not maps:
-        raise SensmapError(f"{name}: holds no maps for a region to apply to")
-    images = {hdu.name.partition("_")[2]: read_image(hdu, role="limit map") for hdu in maps}
-    return images, table.columns["S"].unit, meta
+def _own_maps(coverage: Coverage) -> dict[str, SkyPiece]:
+    maps = {curve: coverage.limit_maps(curve) for curve in coverage.curves}
+    if {len(pieces) for pieces in maps.values()} - {0} != {1}:
+        raise SensmapError(
+            f"{coverage.name}: holds no single map for a region to apply to; "
+            "give a survey's regions to sensmap survey"
+        )
+    return {curve: pieces[0] for curve, pieces in maps.items() if pieces}
 
 
-def _one_curve(
-    image: SkyImage, quantity: str | None
-) -> tuple[dict[str, SkyImage], str, dict[str, Any]]:
+def _one_curve(image: SkyImage, quantity: str | None) -> tuple[str, str, dict[str, Any]]:
+    """The name of an image's curve, its unit, and the table's meta."""
     unit = str(image.header.get("BUNIT", ""))
     if ours := _OUR_MAP.fullmatch(str(image.header.get("EXTNAME", ""))):
         if quantity not in (None, ours[1]):
             raise SensmapError(f"{image.name}: holds {ours[1]}, not {quantity}")
-        return {ours[2]: image}, unit or amplitude_unit(ours[1]), {"QUANTITY": ours[1]}
+        return ours[2], unit or amplitude_unit(ours[1]), {"QUANTITY": ours[1]}
     named = next((q for sign, q in _BY_UNIT.items() if re.search(sign, unit.lower())), None)
     quantity = quantity or named or _quantity_by_size(image)
     meta = {"QUANTITY": quantity, "MEANING": "pixels whose limit is at most S"}
     # Only a scale factor or photons set a BUNIT apart from the usual unit.
     is_special = named is not None and re.search(r"^\s*\d|ph", unit)
-    return {"MEAN": image}, unit if is_special else amplitude_unit(quantity), meta
+    return "MEAN", unit if is_special else amplitude_unit(quantity), meta
 
 
 def _quantity_by_size(image: SkyImage) -> str:
@@ -180,20 +170,23 @@ def _quantity_by_size(image: SkyImage) -> str:
     return "FLUX" if faintest < 1e-9 else "RATE" if faintest < 1 else "COUNTS"
 
 
-def _areas(images: dict[str, SkyImage], include: Any, exclude: Any) -> dict[str, NDArray]:
+def _within(
+    whole: Coverage, maps: dict[str, SkyPiece], quantity: str, include: Any, exclude: Any
+) -> Coverage:
+    """The areas and the footprint of the pixels that the regions leave."""
     from sensmap.coverage.tables import coverage_table
     from sensmap.sky.pixel_areas import pixel_areas
     from sensmap.sky.regions import region_mask
 
-    first = next(iter(images.values()))
-    mask = region_mask(include, exclude, first.wcs, first.shape)
-    limits = {
-        name: image.data if mask is None else np.where(mask, image.data, 0)
-        for name, image in images.items()
-    }
+    first, wcs = next(iter(maps.values())).load()
+    mask = region_mask(include, exclude, wcs, first.shape)
+    limits = {name: piece.load()[0] for name, piece in maps.items()}
+    limits = limits if mask is None else {name: np.where(mask, v, 0) for name, v in limits.items()}
     try:
-        return coverage_table(limits, pixel_areas(first.wcs, first.shape), None)
+        columns = coverage_table(limits, pixel_areas(wcs, first.shape), None)
     except SensmapError as error:
-        raise SensmapError(
-            f"{first.name}: {error}{'' if mask is None else ' in the region'}"
-        ) from None
+        where = "" if mask is None else " in the region"
+        raise SensmapError(f"{whole.name}: {error}{where}") from None
+    counted = SkyPiece(lambda: (next(iter(limits.values())), wcs))
+    footprint = Footprint([counted]) if wcs.has_celestial else None
+    return replace(whole, columns={quantity: columns}, footprint=footprint)

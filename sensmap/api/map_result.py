@@ -6,18 +6,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy.io import fits
-from astropy.table import Table
 from astropy.wcs import WCS
 from numpy.typing import NDArray
 
 from sensmap.api.summary import summarise
-from sensmap.coverage.hdus import Columns, amplitude_unit, area_table, coverage_hdu, response_hdu
+from sensmap.coverage.coverage import (
+    Coverage,
+    FittedImage,
+    band_union,
+    stated_error,
+    uncalibrated_share,
+)
+from sensmap.coverage.footprint import Footprint, SkyPiece
+from sensmap.coverage.hdus import Columns, amplitude_unit
 from sensmap.coverage.response import ResponseMatrix
 from sensmap.coverage.tables import response_matrix
 from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike, check_output
 from sensmap.io.hdus import frame_header, image_hdu, observation_cards
-from sensmap.io.outputs import stamped_primary, write_hdulist
+from sensmap.io.outputs import header_text, stamped_primary, write_hdulist
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.flags import Flag
 from sensmap.maps.pixel_kinds import PixelKinds
@@ -97,13 +104,36 @@ class SensitivityMap:
             return {}
         return {name: flux_image(rate, self.rate_per_flux) for name, rate in self.rate.items()}
 
+    @property
+    def coverage(self) -> Coverage:
+        """The tables of area against each of `units`, with the footprint and the settings."""
+        images = tuple(
+            FittedImage(image.camera, image.band and (image.band.low, image.band.high))
+            for image in self.setup.observation.inputs
+        )
+        return Coverage(
+            "the map",
+            {quantity: self._columns(quantity) for quantity in self.units},
+            self.units,
+            footprint=Footprint(self._pieces("COUNTS_MEAN")) if self.wcs.has_celestial else None,
+            limit_images=self._pieces,
+            find_response=lambda: self.response,
+            detml=self.setup.detml,
+            method=self.setup.method,
+            images=images,
+            band=band_union(image.band for image in images),
+            uncalibrated=self.uncalibrated,
+        )
+
     @cached_property
-    def coverage(self) -> dict[str, Table]:
-        """For each of `units`, a table of `S` and, in deg², `AREA_<curve>`, `_PROB` and `_TRUE`."""
-        return {
-            quantity: area_table(self._columns(quantity), unit)
-            for quantity, unit in self.units.items()
-        }
+    def uncalibrated(self) -> float:
+        """The share of the pixels that are flagged as outside the calibrated range."""
+        return uncalibrated_share(self.flags, self.counts[MEAN.name])
+
+    @property
+    def stated_error(self) -> str:
+        """The error of the limits, as far as the calibration covers them."""
+        return stated_error(self.setup.calibration.stated_error, self.uncalibrated)
 
     @cached_property
     def response(self) -> ResponseMatrix | None:
@@ -141,6 +171,11 @@ class SensitivityMap:
         draw = partial(draw_maps, self.to_hdulist())
         return draw_and_save(draw, path, overwrite=overwrite, inputs=self.setup.files)
 
+    def _pieces(self, extension: str) -> list[SkyPiece]:
+        quantity, _, curve = extension.partition("_")
+        limits = getattr(self, quantity.lower()).get(curve)
+        return [] if limits is None else [SkyPiece(lambda: (limits, self.wcs))]
+
     def _columns(self, quantity: str) -> Columns:
         if quantity == "FLUX" and self.rate_per_flux:
             return flux_columns(self.columns["RATE"], self.rate_per_flux)
@@ -149,11 +184,7 @@ class SensitivityMap:
     def _hdulist(self, primary: str | None, destination: PathLike | None) -> fits.HDUList:
         frame = frame_header(self.wcs, self.setup.observation.header)
         hdus = [self._primary_hdu(primary, frame, destination), *self._image_hdus(frame)]
-        for quantity, unit in self.units.items():
-            hdus.append(coverage_hdu(self._columns(quantity), quantity, unit))
-        if self.response is not None:
-            hdus.append(response_hdu(self.response, *list(self.units.items())[-1]))
-        return fits.HDUList(hdus)
+        return fits.HDUList([*hdus, *self.coverage.table_hdus()])
 
     def _primary_hdu(
         self, primary: str | None, frame: fits.Header, destination: PathLike | None
@@ -168,6 +199,9 @@ class SensitivityMap:
         hdu.header.extend(observation_cards(self.setup.observation.header))
         hdu.header["AREA"] = self.area_deg2, "[deg2] sky that has a limit"
         hdu.header.extend(provenance_cards(self.setup, destination), strip=False, end=True)
+        if self.flags is not None:
+            hdu.header["CALERROR"] = header_text(self.stated_error), ""
+            hdu.header.insert("CALERROR", ("UNCALIB", self.uncalibrated, "share of the area"))
         return hdu
 
     def _image_hdus(self, frame: fits.Header) -> list[fits.ImageHDU]:

@@ -29,7 +29,7 @@ def amplitude_unit(quantity: str, exposure_unit: str = "s") -> str:
     return {"COUNTS": "count", "RATE": rate, "FLUX": "erg cm-2 s-1"}[quantity]
 
 
-def area_table(columns: Mapping[str, NDArray], unit: str) -> Table:
+def area_table(columns: Mapping[str, NDArray], unit: str | None) -> Table:
     """The columns that `coverage_table` gives, with their units."""
     table = Table(dict(columns), copy=False)
     for name, column in table.columns.items():
@@ -45,13 +45,15 @@ def area_meaning(column: str) -> str:
     return Curve.from_name(name).meaning if re.fullmatch(r"MEAN|[PC]\d+(_\d+)?", name) else ""
 
 
-def coverage_hdu(columns: Mapping[str, NDArray], quantity: str, unit: str) -> fits.BinTableHDU:
+def coverage_hdu(
+    columns: Mapping[str, NDArray], quantity: str, unit: str | None
+) -> fits.BinTableHDU:
     """`COVERAGE_<quantity>`, from the columns that `coverage_table` gives."""
     units = [unit if name == "S" else AREA_UNIT for name in columns]
     return _table_hdu(columns, units, f"COVERAGE_{quantity}", quantity)
 
 
-def response_hdu(response: ResponseMatrix, quantity: str, unit: str) -> fits.BinTableHDU:
+def response_hdu(response: ResponseMatrix, quantity: str, unit: str | None) -> fits.BinTableHDU:
     """`RESPONSE`: a row for each true amplitude, with the area in each bin of fitted amplitude."""
     columns = {
         "S_TRUE": response.true,
@@ -63,7 +65,7 @@ def response_hdu(response: ResponseMatrix, quantity: str, unit: str) -> fits.Bin
 
 
 def _table_hdu(
-    columns: Mapping[str, NDArray], units: list[str], name: str, quantity: str
+    columns: Mapping[str, NDArray], units: list[str | None], name: str, quantity: str
 ) -> fits.BinTableHDU:
     hdu = fits.BinTableHDU.from_columns(
         [

@@ -1,109 +1,73 @@
-"""Coverage as the population fits need it: from our files, ersensmap's, or two columns of text."""
+"""A coverage from a result, from one of our files, or from another tool's table."""
 
+import json
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from astropy.io import fits
-from astropy.table import Table
+from astropy.wcs import WCS
 from numpy.typing import NDArray
 
-from sensmap.coverage.curves import AreaCurve
+from sensmap.coverage.area_tables import area_columns, table_quantity
+from sensmap.coverage.coverage import (
+    PLAIN,
+    UNNAMED,
+    Coverage,
+    FittedImage,
+    band_union,
+    uncalibrated_share,
+)
+from sensmap.coverage.footprint import Footprint, Outline, SkyPiece, read_outlines
 from sensmap.coverage.hdus import QUANTITIES
+from sensmap.coverage.response import ResponseMatrix
 from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import open_fits
-from sensmap.io.outputs import read_kind
-from sensmap.io.tables import find_column, numbers, read_table, source_name
-from sensmap.population.flux_response import FluxResponse
+from sensmap.io.images import read_image
+from sensmap.io.outputs import read_kind, unescape
+from sensmap.io.tables import find_column, read_table, source_name
+from sensmap.missions.bands import parse_band
+from sensmap.sky.caps import Cap
+from sensmap.sky.frames import wcs_from_keywords, wcs_keywords
+from sensmap.sky.regrid import Grid
 
-#: A path, a survey's folder, a table, an HDUList, or a result that has ``to_hdulist``.
+__all__ = ["PLAIN", "Coverage"]
+
+#: A result, a `Coverage`, a path, a survey's folder, a table or an HDUList.
 CoverageSource: TypeAlias = Any
-#: The name of the only curve in a file that is not ours.
-PLAIN = "AREA"
-
-# ersensmap lists the area for a flux one row above the LIMFLUX beside it.
-_ERSENSMAP_SHIFT_DEX = 0.05
-_SKY_DEG2 = 41253
-_AREA_NAME = re.compile(r"area|omega|coverage|deg", re.IGNORECASE)
-
-
-@dataclass(frozen=True, eq=False)
-class Coverage:
-    """A survey's area curves in one quantity.
-
-    Attributes
-    ----------
-    curves
-        By name: ``MEAN``, ``PROB``, ``TRUE`` and the like, or `PLAIN`.
-    quantity, unit
-        ``FLUX``, ``RATE`` or ``COUNTS``, and its FITS unit. None where the file does not say.
-    maps
-        The file or HDUList that holds the limit maps, if there are any.
-    """
-
-    name: str
-    curves: dict[str, AreaCurve]
-    quantity: str | None = None
-    unit: str | None = None
-    response: FluxResponse | None = None
-    detml: float | None = None
-    maps: Path | fits.HDUList | None = None
-    inputs: list[Path] = field(default_factory=list)
-
-    def limits_at(self, curve: str, ra: NDArray, dec: NDArray) -> NDArray[np.float64] | None:
-        """A map's limits at ICRS positions, NaN outside; None if it has no place on the sky."""
-        from astropy.coordinates import SkyCoord
-
-        from sensmap.io.images import read_image
-
-        extension = f"{self.quantity}_{curve}"
-        in_memory = isinstance(self.maps, fits.HDUList)
-        image = read_image(self.maps[extension] if in_memory else f"{self.maps}[{extension}]")  # type: ignore[index]
-        if not image.wcs.has_celestial:
-            return None
-        x, y = np.floor(np.add(image.wcs.world_to_pixel(SkyCoord(ra, dec, unit="deg")), 0.5))
-        inside = (x >= 0) & (x < image.shape[1]) & (y >= 0) & (y < image.shape[0])
-        limits = np.full(len(ra), np.nan)
-        limits[inside] = image.data[y[inside].astype(int), x[inside].astype(int)]
-        return limits
+#: In a survey's folder.
+COVERAGE, RECORD, MOSAICS = "coverage.fits", "inputs.json", "mosaics"
+MOSAIC_NAMES = "[0-9][0-9][0-9][0-9]*_*.fits"
 
 
 def read_coverage(
     source: CoverageSource, quantity: str | None = None, likely: str | None = None
 ) -> Coverage:
-    """Read area curves in `quantity`; else in `likely`, if there; else in the most physical."""
+    """The coverage by `quantity`; else by `likely`, if it has that; else by the most physical."""
     quantity = checked_quantity(quantity)
-    source = source.to_hdulist() if hasattr(source, "to_hdulist") else source
-    if isinstance(source, fits.HDUList):
-        return _from_hdus(source, source, quantity, likely, "the coverage")
-    if isinstance(source, str | PathLike):
-        source = Path(source, "coverage.fits") if Path(source).is_dir() else Path(source)
-        if is_ours(source):
-            read_kind(source)
-            with open_fits(source) as hdus:
-                return _from_hdus(hdus, source, quantity, likely, str(source))
-    table, name = read_table(source), source_name(source, "the coverage")
-    inputs = [source] if isinstance(source, Path) else []
-    found = table.meta.get("QUANTITY") or ("FLUX" if find_column(table, "LIMFLUX") else None)
-    if quantity and found and found != quantity:
-        raise SensmapError(f"{name}: its areas go by {found}, not by {quantity}")
-    amplitude = find_column(table, "S")
-    unit = table[amplitude].unit if amplitude else None
-    unit = unit if unit is None else str(unit)
-    detml = table.meta.get("DETML")
-    return Coverage(name, _curves(table, name), found or quantity, unit, detml=detml, inputs=inputs)
+    coverage = own_coverage(source)
+    if coverage is None:
+        coverage = _from_table(source, quantity)
+    return coverage.by(quantity or (likely if likely in coverage.columns else coverage.chosen))
 
 
-def curve_among(wanted: str, names: Collection[str], owner: str) -> str:
-    """The one of `names` that a user means by, say, ``area_p2.3``."""
-    name = wanted.upper().removeprefix("AREA_").replace(".", "_")
-    if name not in names:
-        raise SensmapError(f"{owner}: no curve {wanted}; it has {', '.join(names)}")
-    return name
+def own_coverage(source: CoverageSource) -> Coverage | None:
+    """The coverage of a map, a survey or a whole FITS file of ours. None for anything else."""
+    source = getattr(source, "coverage", source)
+    if isinstance(source, fits.HDUList) and _is_whole_result(source):
+        return _from_hdus(source, None)
+    if not isinstance(source, str | PathLike):
+        return source if isinstance(source, Coverage) else None
+    path = Path(source, COVERAGE) if Path(source).is_dir() else Path(source)
+    if Path(source).is_dir() or _is_ours(path):
+        read_kind(path)
+        with open_fits(path) as hdus:
+            return _from_hdus(hdus, path)
+    return None
 
 
 def checked_quantity(quantity: str | None) -> str | None:
@@ -113,106 +77,164 @@ def checked_quantity(quantity: str | None) -> str | None:
     return quantity and quantity.upper()
 
 
-def is_ours(path: Path) -> bool:
-    """Whether a file is FITS with sensmap's stamp."""
+def quantity_in(hdus: fits.HDUList, wanted: str | None, name: str) -> str:
+    """The quantity asked for, or else the most physical, among a file's coverage tables."""
+    return wanted or _quantities(hdus, name)[-1]
+
+
+def mosaic_images(paths: Sequence[Path]) -> Callable[[str], list[SkyPiece]]:
+    """`Coverage.limit_images` for a survey's mosaics."""
+
+    @cache
+    def pieces(extension: str) -> list[SkyPiece]:
+        found = []
+        for path in paths:
+            if not path.exists():
+                return []
+            with open_fits(path) as hdus:
+                if extension not in hdus:
+                    return []
+                hdu = hdus[extension]
+                grid = Grid(wcs_from_keywords(wcs_keywords(hdu.header)), hdu.shape)
+            cap = Cap.of_pixels(grid, np.broadcast_to(True, grid.shape))
+            found.append(SkyPiece(partial(_load, f"{path}[{extension}]"), cap))
+        return found
+
+    return pieces
+
+
+def _is_ours(path: Path) -> bool:
     try:
         with open_fits(path) as hdus:
-            return "SMKIND" in hdus[0].header
+            return _is_whole_result(hdus)
     except SensmapError:
         return False
 
 
-def quantity_in(hdus: fits.HDUList, wanted: str | None, name: str) -> str:
-    """The quantity asked for, or else the most physical, among a file's coverage tables."""
-    present = [quantity for quantity in QUANTITIES if f"COVERAGE_{quantity}" in hdus]
-    if not present:
-        raise SensmapError(f"{name}: has no coverage table")
-    if wanted not in (None, *present):
-        raise SensmapError(f"{name}: has no areas by {wanted}, only by {', '.join(present)}")
-    return wanted or present[-1]
+def _is_whole_result(hdus: fits.HDUList) -> bool:
+    """One map that was saved on its own, with its header, still has our stamp."""
+    return "SMKIND" in hdus[0].header and hdus[0].name.partition("_")[0] not in QUANTITIES
 
 
-def _from_hdus(
-    hdus: fits.HDUList,
-    origin: Path | fits.HDUList,
-    wanted: str | None,
-    likely: str | None,
-    name: str,
-) -> Coverage:
-    quantity = quantity_in(hdus, wanted or (likely if f"COVERAGE_{likely}" in hdus else None), name)
-    table = hdus[f"COVERAGE_{quantity}"]
-    return Coverage(
-        name,
-        _curves(Table(table.data), name),
-        quantity,
-        table.columns["S"].unit,
-        _response(hdus, quantity),
-        hdus[0].header.get("DETML"),
-        origin if f"{quantity}_MEAN" in hdus else None,
-        [origin] if isinstance(origin, Path) else [],
+def _quantities(hdus: fits.HDUList, name: str) -> list[str]:
+    if present := [quantity for quantity in QUANTITIES if f"COVERAGE_{quantity}" in hdus]:
+        return present
+    raise SensmapError(f"{name}: has no coverage table")
+
+
+def _load(image: Any) -> tuple[NDArray, WCS]:
+    found = read_image(image, role="limit map")
+    return found.data, found.wcs
+
+
+def _from_table(source: Any, quantity: str | None) -> Coverage:
+    table, name = read_table(source), source_name(source, "the coverage")
+    found = table_quantity(table)
+    if quantity and found and found != quantity:
+        raise SensmapError(f"{name}: its areas go by {found}, not by {quantity}")
+    amplitude = find_column(table, "S")
+    unit = table[amplitude].unit if amplitude else None
+    key = found or quantity or UNNAMED
+    columns, units = {key: area_columns(table, name)}, {key: None if unit is None else str(unit)}
+    inputs = [Path(source)] if isinstance(source, str | PathLike) else []
+    return Coverage(name, columns, units, inputs=inputs, **_recorded(table.meta))
+
+
+def _recorded(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of `Coverage` that a header or a table's meta gives."""
+    images = []
+    for number in range(1, keywords.get("NIMAGES", 0) + 1):
+        camera, band = keywords.get(f"CAM{number}"), keywords.get(f"BAND{number}")
+        band = band and parse_band(band)
+        images.append(FittedImage(camera and unescape(camera), band and (band.low, band.high)))
+    ranges = re.findall(r"([\d.]+)-([\d.]+)", str(keywords.get("ENERGIES", "")))
+    bands = [(float(low), float(high)) for low, high in ranges] or [each.band for each in images]
+    return {
+        "detml": keywords.get("DETML"),
+        "method": keywords.get("METHOD"),
+        "images": tuple(images),
+        "band": band_union(bands),
+        "uncalibrated": keywords.get("UNCALIB", 0.0),
+    }
+
+
+def _from_hdus(hdus: fits.HDUList, path: Path | None) -> Coverage:
+    name = str(path or "the coverage")
+    tables = {quantity: hdus[f"COVERAGE_{quantity}"] for quantity in _quantities(hdus, name)}
+    columns = {
+        quantity: {key: np.array(table.data[key], float) for key in table.columns.names}
+        for quantity, table in tables.items()
+    }
+    units = {quantity: table.columns["S"].unit for quantity, table in tables.items()}
+    response = _response(hdus["RESPONSE"].data) if "RESPONSE" in hdus else None
+    fields = _recorded(hdus[0].header) | {"inputs": [path] if path else []}
+    if (mean := f"{list(tables)[-1]}_MEAN") in hdus:
+        fields |= _of_map(hdus, path, mean)
+    elif hdus[0].header["SMKIND"] == "SURVEY":
+        fields |= _of_survey(hdus, path.parent if path and path.name == COVERAGE else None)
+    if "FOOTPRINT" in hdus:
+        fields["footprint"] = Footprint(read_outlines(hdus["FOOTPRINT"]))
+    return Coverage(name, columns, units, find_response=lambda: response, **fields)
+
+
+def _response(data: fits.FITS_rec) -> ResponseMatrix:
+    edges = np.append(data["S_FIT_LO"][0], data["S_FIT_HI"][0, -1])
+    return ResponseMatrix(
+        *(np.array(each, float) for each in (data["S_TRUE"], edges, data["AREA"]))
     )
 
 
-def _response(hdus: fits.HDUList, quantity: str) -> FluxResponse | None:
-    if "RESPONSE" not in hdus:
-        return None
-    own, data = hdus["RESPONSE"].header["QUANTITY"], hdus["RESPONSE"].data
-    shift = 0.0
-    if own != quantity:
-        # A flux is a rate times a constant, and their tables share rows. Counts are neither.
-        ours, theirs = (hdus[f"COVERAGE_{name}"].data["S"] for name in (quantity, own))
-        if "COUNTS" in (own, quantity) or not _proportional(ours, theirs):
-            return None
-        shift = np.log10(ours[0] / theirs[0])
-    edges = np.append(data["S_FIT_LO"][0], data["S_FIT_HI"][0, -1])
-    areas = np.array(data["AREA"], float)
-    return FluxResponse(np.log10(data["S_TRUE"]) + shift, np.log10(edges) + shift, areas)
+def _of_map(hdus: fits.HDUList, path: Path | None, mean: str) -> dict[str, Any]:
+    pieces = {
+        hdu.name: [
+            SkyPiece(cache(partial(_load, f"{path}[{hdu.name}]") if path else partial(_load, hdu)))
+        ]
+        for hdu in hdus
+    }
+    flags = hdus["FLAGS"].data if "FLAGS" in hdus else None
+    on_sky = wcs_from_keywords(wcs_keywords(hdus[mean].header)).has_celestial
+    return {
+        "limit_images": lambda extension: pieces.get(extension, ()),
+        "footprint": Footprint(pieces[mean]) if on_sky else None,
+        "uncalibrated": uncalibrated_share(flags, hdus[mean].data),
+    }
 
 
-def _proportional(first: NDArray, second: NDArray) -> bool:
-    return len(first) == len(second) and np.ptp(np.log(first / second)) < 1e-5
+def _of_survey(hdus: fits.HDUList, folder: Path | None) -> dict[str, Any]:
+    """Its mosaics, and what a file without `FOOTPRINT` and `UNCALIB` keeps elsewhere."""
+    rows, fields = hdus["POINTINGS"].data, dict[str, Any]()
+    if folder is not None:
+        paths = sorted(filter(_is_ours, (folder / MOSAICS).glob(MOSAIC_NAMES)))
+        numbers = {int(re.split(r"\D", path.name)[0]) for path in paths}
+        if numbers >= set(rows["MOSAIC"][rows["AREA"] > 0].tolist()):
+            fields["limit_images"] = mosaic_images(paths)
+    if "FOOTPRINT" in hdus:
+        return fields
+    found = (re.search(r"(\d+)% of its pixels are outside", text) for text in rows["PROBLEMS"])
+    shares = [int(match[1]) / 100 if match else 0 for match in found]
+    fields["uncalibrated"] = float(np.average(shares, weights=rows["AREA"]))
+    if folder is not None and (folder / RECORD).exists():
+        return fields | _of_record(folder / RECORD)
+    if "OVERVIEW_MEAN" in hdus:
+        overview = _load(hdus["OVERVIEW_MEAN"])
+        fields["footprint"] = Footprint([SkyPiece(lambda: overview)])
+    return fields
 
 
-def _curves(table: Table, name: str) -> dict[str, AreaCurve]:
-    ours = [column for column in table.colnames if re.fullmatch(r"AREA_\w+", column.upper())]
-    if ours and find_column(table, "S") and not find_column(table, "AREA_DEG2"):
-        return {area.upper()[5:]: _curve(table, "S", area, name) for area in ours}
-    if find_column(table, "LIMFLUX") and find_column(table, "SKY_AREA"):
-        curve = _curve(table, "LIMFLUX", "SKY_AREA", name)
-        return {PLAIN: AreaCurve(curve.log_flux + _ERSENSMAP_SHIFT_DEX, curve.areas)}
-    areas = [column for column in table.colnames if _AREA_NAME.search(column)]
-    fluxes = [c for c in table.colnames if re.search(r"(?i)flux|rate|^(log\w*)?s$", c)]
-    if len(table.colnames) == 2:
-        areas = areas[-1:] or table.colnames[1:]
-        fluxes = [column for column in table.colnames if column not in areas]
-    if len(areas) != 1 or len(fluxes) != 1:
-        raise SensmapError(
-            f"{name}: not an area curve; it needs two columns, flux (or its log) and area in deg2"
-        )
-    return {PLAIN: _curve(table, fluxes[0], areas[0], name)}
-
-
-def _curve(table: Table, flux_column: str, area_column: str, name: str) -> AreaCurve:
-    flux, area = (numbers(table, column, source=name) for column in (flux_column, area_column))
-    area = area * _to_deg2(table[find_column(table, area_column)], name)
-    bad = np.flatnonzero(~(np.isfinite(flux) & (area >= 0) & (area <= _SKY_DEG2 * 1.001)))
-    if len(bad):
-        raise SensmapError(f"{name}: row {bad[0] + 1} is not a flux with an area in deg2")
-    if not (flux_column.lower().startswith(("log", "lg")) or (flux < 0).any()):
-        flux, area = np.log10(flux[flux > 0]), area[flux > 0]
-    order = np.lexsort([area, flux])
-    if len(area) < 2 or not area.any():
-        raise SensmapError(f"{name}: an area curve needs two rows or more, and some area")
-    if area[order][-1] < area.max() / 2:
-        raise SensmapError(f"{name}: the area falls towards bright fluxes; it must be cumulative")
-    return AreaCurve(flux[order], area[order])
-
-
-def _to_deg2(area: Any, name: str) -> float:
-    if area.unit is not None and area.unit.is_equivalent("deg2"):
-        return float(area.unit.to("deg2"))
-    label = f"{area.name} {area.unit or ''}".lower()
-    if re.search(r"log|frac|%|percent", label):
-        raise SensmapError(f"{name}: column {area.name} must be an area in deg2")
-    factors = {"arcmin": 60.0**-2, "arcsec": 3600.0**-2, r"\bsr\b|_sr\b|sterad": np.degrees(1) ** 2}
-    return next((factor for unit, factor in factors.items() if re.search(unit, label)), 1.0)
+def _of_record(path: Path) -> dict[str, Any]:
+    try:
+        pointings = json.loads(path.read_bytes())["pointings"]
+        outlines = [
+            Outline(
+                p["keywords"],
+                tuple(p["shape"]),
+                Cap(*p["cap"]),
+                (p["packed_usable"], p["packed_regions"]),
+            )
+            for p in pointings
+        ]
+        pairs = [(image["camera"], image["band"]) for p in pointings for image in p["images"]]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise SensmapError(f"{path}: is missing or damaged") from None
+    images = dict.fromkeys(FittedImage(camera, band and tuple(band)) for camera, band in pairs)
+    return {"footprint": Footprint(outlines), "images": tuple(images)}

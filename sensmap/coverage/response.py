@@ -16,3 +16,7 @@ class ResponseMatrix:
     true: NDArray[np.float64]
     fitted_edges: NDArray[np.float64]
     area: NDArray[np.float64]
+
+    def scaled(self, factor: float) -> "ResponseMatrix":
+        """The same with amplitudes in another unit, such as rate for flux."""
+        return ResponseMatrix(self.true * factor, self.fitted_edges * factor, self.area)

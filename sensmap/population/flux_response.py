@@ -5,16 +5,13 @@ Fluxes are log₁₀ throughout, and may as well be rates or counts. Areas are i
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sensmap.coverage.coverage import Coverage
 from sensmap.coverage.curves import NO_AREA, AreaCurve
 from sensmap.population.mesh import Axis, Floats
-
-if TYPE_CHECKING:
-    from sensmap.coverage.reading import Coverage
 
 # A fit searches 7 × 7 pixels, usually of 4″, so blank sky offers one trial in each such box.
 _TRIAL_DEG2 = (28 / 3600) ** 2
@@ -42,10 +39,11 @@ class FluxResponse:
     log_cut: float = -np.inf
 
     @classmethod
-    def of(cls, coverage: "Coverage") -> "FluxResponse":
+    def of(cls, coverage: Coverage) -> "FluxResponse":
         """The response of a coverage that has one."""
         assert coverage.response is not None
-        return coverage.response
+        matrix = coverage.response
+        return cls(np.log10(matrix.true), np.log10(matrix.fitted_edges), matrix.area)
 
     def above(self, log_cut: float) -> "FluxResponse":
         """The response for a catalogue that is cut at a fitted flux."""

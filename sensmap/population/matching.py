@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.catalogues.reading import Catalogue
+from sensmap.coverage.coverage import PLAIN, Coverage, curve_among
 from sensmap.coverage.curves import AreaCurve
-from sensmap.coverage.reading import PLAIN, Coverage, curve_among
 from sensmap.errors import SensmapError
 from sensmap.io.tables import column
 from sensmap.population.report import Report
@@ -28,11 +28,12 @@ def choose_sources(
     report.meta |= {"CATALOG": catalogue.name, "COVERAGE": coverage.name, "NROWS": len(catalogue)}
     report.meta |= {"WHERE": " and ".join(conditions)} if conditions else {}
     catalogue = catalogue.where(conditions)
-    if coverage.maps is not None and catalogue.has_positions:
-        limits = coverage.limits_at("MEAN", *catalogue.positions())
-        if limits is not None:
-            report.leave_out(catalogue, np.isnan(limits), "where the map has no limit")
-            catalogue = catalogue.subset(~np.isnan(limits))
+    report.meta |= coverage.keywords()
+    report.cautions += coverage.cautions()
+    if coverage.footprint is not None and catalogue.has_positions:
+        inside = coverage.footprint.holds(*catalogue.positions())
+        report.leave_out(catalogue, ~inside, "where the map has no limit")
+        catalogue = catalogue.subset(inside)
     if not len(catalogue):
         raise SensmapError(f"{catalogue.name}: no source lies on the map in {coverage.name}")
     detml = catalogue.detml(detml_column)

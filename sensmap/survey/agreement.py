@@ -3,10 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from sensmap.coverage.coverage import Energies, band_union, energy_words
 from sensmap.errors import SensmapError
 from sensmap.survey.pointings import Fault, Pointing
-
-Energies = tuple[tuple[float, float], ...]
 
 
 def agree(checked: Sequence[Pointing | Fault], *, skip_bad: bool) -> list[Pointing | Fault]:
@@ -41,20 +40,7 @@ def common_rate_per_flux(pointings: Sequence[Pointing]) -> float | None:
 
 def energies(pointing: Pointing) -> Energies | None:
     """The union of a pointing's bands in keV, which its flux refers to. None if one is unknown."""
-    bands = [image.band for image in pointing.images if image.band]
-    if len(bands) < len(pointing.images):
-        return None
-    union: list[tuple[float, float]] = []
-    for low, high in sorted(bands):
-        if union and low <= union[-1][1]:
-            union[-1] = union[-1][0], max(high, union[-1][1])
-        else:
-            union.append((low, high))
-    return tuple(union)
-
-
-def energy_words(union: Energies | None) -> str:
-    return ", ".join(f"{a:g}-{b:g}" for a, b in union) + " keV" if union else "an unknown band"
+    return band_union(image.band for image in pointing.images)
 
 
 def _fault_words(faults: list[Fault], total: int, can_skip: bool) -> list[str]:

@@ -42,13 +42,16 @@ def listed(mask: NDArray[np.bool_]) -> NDArray[np.int64]:
     return np.argwhere(mask)[:, ::-1]
 
 
+def is_uncalibrated(flags: NDArray) -> NDArray[np.bool_]:
+    return flags.astype(np.uint8) & Flag.OUTSIDE_CALIBRATION.value > 0
+
+
 def depth_summary(limits: NDArray[np.float32], flags: NDArray) -> tuple[float, float]:
     """The median of some pixels' limits, and the share of them outside the calibration."""
     valid = np.isfinite(limits)
     if not valid.any():
         return np.nan, 0.0
-    uncalibrated = flags[valid].astype(np.uint8) & Flag.OUTSIDE_CALIBRATION.value
-    return float(np.median(limits[valid])), float(np.mean(uncalibrated > 0))
+    return float(np.median(limits[valid])), float(np.mean(is_uncalibrated(flags[valid])))
 
 
 def solve_pointing(pointing: Pointing, store: Store, threads: int) -> None:

@@ -7,19 +7,15 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
+from sensmap.coverage.reading import COVERAGE, MOSAIC_NAMES, MOSAICS, RECORD
 from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike, atomic_write, check_output
 from sensmap.io.outputs import read_kind, stamp
 from sensmap.survey import store
 from sensmap.survey.pointings import Pointing
 
-COVERAGE, TABLE, PICTURE, RECORD = FILES = (
-    "coverage.fits",
-    "pointings.csv",
-    "survey.png",
-    "inputs.json",
-)
-MOSAICS = "mosaics"
+TABLE, PICTURE = "pointings.csv", "survey.png"
+FILES = COVERAGE, TABLE, PICTURE, RECORD
 #: In the work folder, while the files are being moved into place.
 PUBLISHING = "publishing"
 
@@ -90,4 +86,4 @@ def _own_mosaics(folder: Path) -> list[Path]:
         except SensmapError:
             return False
 
-    return list(filter(is_ours, (folder / MOSAICS).glob("[0-9][0-9][0-9][0-9]*_*.fits")))
+    return list(filter(is_ours, (folder / MOSAICS).glob(MOSAIC_NAMES)))

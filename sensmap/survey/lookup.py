@@ -1,6 +1,5 @@
 """The fits behind a finished survey, at given positions on the sky."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -11,19 +10,18 @@ from astropy.wcs import WCS
 from numpy.typing import ArrayLike, NDArray
 
 from sensmap.calibration.choice import Calibration
+from sensmap.coverage.footprint import Indices, find_hits
 from sensmap.io.atomic import PathLike
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.field import Field
-from sensmap.observation.locations import Location
 from sensmap.observation.map_options import Setup
-from sensmap.sky.caps import chord, find_neighbours
-from sensmap.sky.frames import radec_to_pixel, unit_vectors
+from sensmap.observation.moved_inputs import InputFinder
+from sensmap.sky.caps import find_neighbours
 from sensmap.survey.folder import read_record
 from sensmap.survey.joint import joint_fields
 from sensmap.survey.patches import DEEPEST, JOINT
 from sensmap.survey.pointings import Pointing, solve
 
-Indices = NDArray[np.int64]
 Loader = Callable[[Pointing], Setup]
 
 
@@ -110,13 +108,14 @@ def covering_fits(
     old_folder, overlap, pointings = read_record(Path(folder))
     ra, dec = (np.asarray(angle, float).reshape(-1) for angle in (ra, dec))
 
-    def find(place: Location) -> Path:
-        relative = os.path.relpath(place.real, old_folder)
-        moved = Path(os.path.normpath(Path(folder).resolve() / relative))
-        return next((path for path in (place.path, moved) if path.exists()), place.path)
+    @lru_cache(maxsize=2)
+    def load(pointing: Pointing) -> Setup:
+        return pointing.load(InputFinder(Path(folder), old_folder, pointing.digests).find)
 
-    load = lru_cache(maxsize=2)(lambda pointing: pointing.load(find))
-    found = list(_find_hits(pointings, ra, dec))
+    found = [
+        _Hits(pointings[hits.number], hits.indices, hits.x, hits.y)
+        for hits in find_hits([pointing.outline for pointing in pointings], ra, dec)
+    ]
     if overlap == JOINT:
         yield from _joint_fits(found, len(ra), load)
         return
@@ -126,23 +125,6 @@ def covering_fits(
         if len(hits.indices):
             fit = _own_fit(hits, load(hits.pointing), overlap)
             yield replace(fit, is_deepest=deepest[hits.indices] == number)
-
-
-def _find_hits(pointings: Sequence[Pointing], ra: NDArray, dec: NDArray) -> Iterator[_Hits]:
-    from scipy.spatial import KDTree
-
-    finite = np.flatnonzero(np.isfinite(ra) & (abs(dec) <= 90))
-    tree = KDTree(unit_vectors(ra[finite], dec[finite]))
-    for pointing in pointings:
-        cap = pointing.cap
-        near = finite[sorted(tree.query_ball_point(unit_vectors(*cap[:2]), chord(cap.radius)))]
-        if len(near) == 0:
-            continue
-        pixels = np.floor(np.add(radec_to_pixel(pointing.grid().wcs, ra[near], dec[near]), 0.5))
-        x, y = np.nan_to_num(pixels, nan=-1).clip(-1, np.flip(pointing.shape)[:, None]).astype(int)
-        covered = np.pad(pointing.reported(), 1)[y + 1, x + 1]
-        if covered.any():
-            yield _Hits(pointing, near, x, y).only(covered)
 
 
 def _deepest(found: Sequence[_Hits], count: int, load: Loader, threads: int | None) -> Indices:

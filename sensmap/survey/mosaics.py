@@ -11,6 +11,7 @@ import numpy as np
 from astropy.io import fits
 from numpy.typing import NDArray
 
+from sensmap.coverage.footprint import unpack_mask
 from sensmap.coverage.hdus import coverage_hdu
 from sensmap.coverage.tables import coverage_table
 from sensmap.io.atomic import atomic_write
@@ -25,7 +26,7 @@ from sensmap.sky.pixel_areas import pixel_areas
 from sensmap.sky.pixels import Box
 from sensmap.sky.regrid import Grid
 from sensmap.survey.depths import depth_summary
-from sensmap.survey.pointings import Pointing, unpack_mask
+from sensmap.survey.pointings import Pointing
 from sensmap.survey.store import Store
 
 #: A group that is wider than this many pixels is cut into HEALPix tiles about half as wide.

@@ -23,6 +23,7 @@ from sensmap.survey.depths import (
     SELECTION,
     Values,
     curve_rows,
+    is_uncalibrated,
     listed,
     pixel_values,
     read_values,
@@ -90,6 +91,7 @@ def combine_patch(patch: Patch, store: Store, threads: int) -> None:
         "flags": values[FLAGS].astype(np.uint8),
         "depth": depth,
         "touched": np.array(touched, bool),
+        "uncalibrated_area": area[is_uncalibrated(values[FLAGS])].sum(),
         "overlap_area": area[depth > 1].sum(),
     }
     store.save(patch.key, arrays | patch_totals(values, area) | gains)

@@ -1,11 +1,9 @@
 """Checking one pointing, the small record that is kept of it, and loading it again."""
 
-import base64
 import hashlib
 import json
 import pickle
 import threading
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache, lru_cache
@@ -16,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sensmap.coverage.footprint import Outline, mask_from_text, pack_mask
 from sensmap.errors import SensmapError
 from sensmap.io.images import read_image
 from sensmap.maps.field import Field
@@ -31,7 +30,7 @@ from sensmap.observation.locations import (
     options_to_json,
 )
 from sensmap.observation.map_options import Setup, load_setup
-from sensmap.observation.provenance import file_digest
+from sensmap.observation.moved_inputs import file_digest
 from sensmap.sky.caps import Cap
 from sensmap.sky.frames import wcs_from_keywords, wcs_keywords
 from sensmap.sky.overlay import dilated
@@ -127,14 +126,19 @@ class Pointing:
         box = box or Box.whole(self.shape)
         return Grid(wcs_from_keywords(box.frame(self.keywords)), box.shape)
 
-    def reported(self) -> NDArray[np.bool_]:
+    @property
+    def outline(self) -> Outline:
         """The usable pixels that the regions leave."""
-        return _unpack(self.packed_usable, self.shape) & _unpack(self.packed_regions, self.shape)
+        masks = self.packed_usable, self.packed_regions
+        return Outline(self.keywords, self.shape, self.cap, masks)
+
+    def reported(self) -> NDArray[np.bool_]:
+        return self.outline.mask()
 
     def covered(self) -> NDArray[np.bool_]:
         """The usable pixels within the regions or just beyond, all of which get a limit."""
-        near = dilated(_unpack(self.packed_regions, self.shape), _REGION_MARGIN)
-        return _unpack(self.packed_usable, self.shape) & near
+        near = dilated(mask_from_text(self.packed_regions, self.shape), _REGION_MARGIN)
+        return mask_from_text(self.packed_usable, self.shape) & near
 
     def load(self, find: Callable[[Location], Path] = lambda place: place.path) -> Setup:
         """Read the files again, from where `find` says, and make sure that they are the same."""
@@ -171,18 +175,6 @@ def code_digest() -> str:
     """Of the package's code and tables, so that no work is taken from another version."""
     paths = sorted(Path(__file__).parents[1].rglob("*"))
     return digest([file_digest(path) for path in paths if path.suffix in (".py", ".csv", ".json")])
-
-
-def unpack_mask(packed: NDArray[np.uint8], shape: tuple[int, int]) -> NDArray[np.bool_]:
-    return np.unpackbits(packed, count=shape[0] * shape[1]).view(bool).reshape(shape)
-
-
-def _pack(mask: NDArray[np.bool_]) -> str:
-    return base64.b64encode(zlib.compress(np.packbits(mask).data)).decode()
-
-
-def _unpack(text: str, shape: tuple[int, int]) -> NDArray[np.bool_]:
-    return unpack_mask(np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8), shape)
 
 
 def pack_regions(include: Any, exclude: Any) -> bytes:
@@ -303,8 +295,8 @@ def _describe(
         shape=grid.shape,
         pixel_arcsec=pixel_arcsec,
         cap=Cap.of_pixels(grid, covered if covered.any() else in_any),
-        packed_usable=_pack(in_any),
-        packed_regions=_pack(inside),
+        packed_usable=pack_mask(in_any),
+        packed_regions=pack_mask(inside),
         area=float(setup.pixel_area(slice(None)).sum(where=in_any & inside)),
         is_in_regions=bool(covered.any()),
         rate_per_flux=observation.total_ecf and observation.total_ecf * ECF_UNIT,

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from textwrap import fill
 from typing import Any
 
 import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 
-from sensmap.coverage.hdus import Columns, area_table, coverage_hdu, response_hdu
+from sensmap.coverage.coverage import Coverage
+from sensmap.coverage.footprint import footprint_hdu
 from sensmap.coverage.response import ResponseMatrix
 from sensmap.io.outputs import stamped_primary, table_hdu
+from sensmap.io.summaries import labelled_lines
 from sensmap.maps.curves import Curve
 from sensmap.survey.patches import ANY, DEEPEST, JOINT
 
@@ -35,11 +35,8 @@ class Survey:
         Where it was written, and the mosaic files there.
     area_deg2, overlap_area_deg2
         The union of the pointings within the regions, and the part that several of them cover.
-    columns, units
-        For COUNTS, RATE and FLUX, as far as the survey has them: the plain arrays behind
-        `coverage`, and the FITS unit of S.
-    response
-        Area by true and fitted amplitude, in the last of `units`.
+    coverage
+        Its tables by COUNTS, RATE and FLUX, as far as the survey has them, and its footprint.
     pointings
         A row for each pointing that was listed, with those that were skipped.
     cards, overview
@@ -52,9 +49,7 @@ class Survey:
     curves: tuple[Curve, ...]
     area_deg2: float
     overlap_area_deg2: float
-    columns: dict[str, Columns]
-    units: dict[str, str]
-    response: ResponseMatrix
+    coverage: Coverage
     pointings: Table
     cards: dict[str, Any]
     overview: Sequence[fits.ImageHDU]
@@ -62,10 +57,10 @@ class Survey:
     def __repr__(self) -> str:
         return f"<SurveyCoverage: {len(self.pointings)} pointings over {self.area_deg2:.4g} deg2>"
 
-    @cached_property
-    def coverage(self) -> dict[str, Table]:
-        """For each of `units`, a table of `S` and, in deg², `AREA_<curve>`, `_PROB` and `_TRUE`."""
-        return {q: area_table(self.columns[q], unit) for q, unit in self.units.items()}
+    @property
+    def response(self) -> ResponseMatrix | None:
+        """Area by true and fitted amplitude, in the most physical quantity."""
+        return self.coverage.response
 
     @property
     def skipped(self) -> Table:
@@ -80,20 +75,21 @@ class Survey:
             "NPOINT": (len(self.pointings) - len(self.skipped), "pointings"),
             "NSKIPPED": (len(self.skipped), "bad pointings left out; see SKIPPED"),
         }
-        tables = [coverage_hdu(self.columns[q], q, unit) for q, unit in self.units.items()]
-        tables.append(response_hdu(self.response, *list(self.units.items())[-1]))
+        tables = self.coverage.table_hdus()
         for table in tables:
             table.header["OVERLAP"] = self.overlap
             table.header["COMMENT"] = OVERLAP_MEANINGS[self.overlap]
         tables.append(table_hdu(self.pointings, "POINTINGS"))
         if len(self.skipped):
             tables.append(table_hdu(self.skipped, "SKIPPED"))
-        return fits.HDUList([stamped_primary("SURVEY", cards), *tables, *self.overview])
+        assert self.coverage.footprint is not None
+        footprint = footprint_hdu(self.coverage.footprint)
+        return fits.HDUList([stamped_primary("SURVEY", cards), *tables, *self.overview, footprint])
 
     def summary(self) -> str:
         """What `sensmap survey` prints."""
-        quantity, unit = list(self.units.items())[-1]
-        columns, status = self.columns[quantity], self.pointings["STATUS"]
+        unit, status = str(self.coverage.unit), self.pointings["STATUS"]
+        columns = self.coverage.columns[str(self.coverage.quantity)]
         counts = ", ".join(f"{np.sum(status == word)} {word}" for word in sorted(set(status))[::-1])
         shared = self.overlap_area_deg2 / self.area_deg2
         lines = [
@@ -111,8 +107,4 @@ class Survey:
         if noted := np.sum((self.pointings["PROBLEMS"] != "") & (status == "used")):
             lines.append(("Note", f"pointings.csv lists problems or assumptions for {noted}"))
         lines += [("Skipped", f"{name}: {cause}") for name, cause in self.skipped.iterrows()]
-        whole: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
-        return "\n".join(
-            fill(f"{label:<15}{text}", 100, subsequent_indent=" " * 15, **whole)
-            for label, text in lines
-        )
+        return labelled_lines(lines)

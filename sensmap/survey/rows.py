@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
+from sensmap.coverage.coverage import NOTABLE_SHARE
 from sensmap.coverage.hdus import AREA_UNIT
 from sensmap.survey.pointings import Fault, Pointing
 
@@ -14,8 +15,6 @@ _BLANK: dict[str, Any] = {
     **{"EXPOSURE": np.nan, "BACKGROUND": np.nan, "AREA": 0.0, "MEDIAN_LIMIT": np.nan},
     **{"MOSAIC": 0, "PROBLEMS": ""},
 }
-# The rim of most fields is outside the calibration, and not worth a word.
-_NOTABLE_SHARE = 0.05
 
 
 def pointing_table(
@@ -45,7 +44,7 @@ def pointing_table(
 def _row(pointing: Pointing, summary: tuple[float, float] | None) -> dict[str, Any]:
     median, uncalibrated = summary or (np.nan, 0.0)
     problems = list(pointing.notes)
-    if uncalibrated > _NOTABLE_SHARE:
+    if uncalibrated > NOTABLE_SHARE:
         problems.append(f"{uncalibrated:.0%} of its pixels are outside the calibrated range")
     return {
         "STATUS": "used" if pointing.area else "outside",

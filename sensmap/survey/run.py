@@ -7,15 +7,18 @@ from os import PathLike as OsPath
 from pathlib import Path
 from typing import Any
 
+from sensmap.coverage.coverage import Coverage, FittedImage, stated_error
+from sensmap.coverage.footprint import Footprint
 from sensmap.coverage.hdus import Columns, amplitude_unit
+from sensmap.coverage.reading import mosaic_images
 from sensmap.errors import SensmapError
-from sensmap.io.outputs import write_table
+from sensmap.io.outputs import escape, write_table
 from sensmap.observation.locations import locations
 from sensmap.sky.caps import find_neighbours
 from sensmap.sky.frames import unit_vectors
 from sensmap.survey import folder as names
 from sensmap.survey import store as work
-from sensmap.survey.agreement import agree, common_rate_per_flux
+from sensmap.survey.agreement import agree, common_rate_per_flux, energies
 from sensmap.survey.depths import load_kernels, read_summary, solve_pointing
 from sensmap.survey.folder import write_record
 from sensmap.survey.joint import check_image_count
@@ -122,12 +125,13 @@ def _assemble(
     """Add the patches up, and paint their mosaics in the folder `staged`."""
     curves, used = settings.curves, [patch.own for patch in patches]
     totals = {measure: Totals(measure, curves) for measure in (COUNTS, AMPLITUDE)}
-    links, overlap_area = [], 0.0
+    links, overlap_area, uncalibrated = [], 0.0, 0.0
     for patch in patches:
         with store.open(patch.key) as arrays:
             for total in totals.values():
                 total.add(arrays)
             overlap_area += float(arrays["overlap_area"])
+            uncalibrated += float(arrays["uncalibrated_area"])
             links += [(patch.own, other) for other in compress(patch.earlier, arrays["touched"])]
     sums = totals[AMPLITUDE].sums()
     if len(sums.area) == 0:
@@ -136,7 +140,11 @@ def _assemble(
     units = {quantity: amplitude_unit(quantity, used[0].exposure_unit) for quantity in columns}
     quantity, unit = list(units.items())[-1]
 
+    uncalibrated = min(uncalibrated / float(sums.area.sum()), 1.0)
+    images = tuple(dict.fromkeys(FittedImage(i.camera, i.band) for own in used for i in own.images))
     cards = settings.cards(used)
+    cards |= _image_cards(images) | {"UNCALIB": (uncalibrated, "share of the area")}
+    cards["CALERROR"] = stated_error(cards["CALERROR"], uncalibrated)
     groups = _groups(patches, links)
     mosaics = [each for n, group in enumerate(groups, start=1) for each in plan_mosaics(n, group)]
     (staged / names.MOSAICS).mkdir(parents=True)
@@ -149,20 +157,43 @@ def _assemble(
 
     numbers = {own.name: n for n, group in enumerate(groups, start=1) for own, _ in group}
     folder, mosaics = store.folder.parent, list(compress(mosaics, written))
+    paths = tuple(folder / names.MOSAICS / f"{mosaic.name}.fits" for mosaic in mosaics)
+    response = totals[AMPLITUDE].response()
+    coverage = Coverage(
+        str(folder / names.COVERAGE),
+        columns,
+        units,
+        footprint=Footprint([own.outline for own in used]),
+        limit_images=mosaic_images(paths),
+        find_response=lambda: response,
+        detml=settings.options["detml"],
+        method=cards["METHOD"],
+        images=images,
+        band=next(filter(None, map(energies, used)), None),
+        uncalibrated=uncalibrated,
+        inputs=[folder / names.COVERAGE],
+    )
     return Survey(
         folder=folder,
-        mosaics=tuple(folder / names.MOSAICS / f"{mosaic.name}.fits" for mosaic in mosaics),
+        mosaics=paths,
         overlap=settings.overlap,
         curves=curves,
         area_deg2=float(sums.area.sum()),
         overlap_area_deg2=overlap_area,
-        columns=columns,
-        units=units,
-        response=totals[AMPLITUDE].response(),
+        coverage=coverage,
         pointings=pointing_table(checked, numbers, _summaries(patches, store, workers), unit),
         cards=cards,
         overview=limit_hdus(painting, "OVERVIEW", unit, curves) if painting else (),
     )
+
+
+def _image_cards(images: Sequence[FittedImage]) -> dict[str, Any]:
+    """As a map's header has them."""
+    cards: dict[str, Any] = {"NIMAGES": (len(images), "pairs of camera and band")}
+    for number, (camera, band) in enumerate(images, start=1):
+        cards |= {f"CAM{number}": escape(camera)} if camera else {}
+        cards |= {f"BAND{number}": f"{band[0]:g}:{band[1]:g}"} if band else {}
+    return cards
 
 
 def _columns(totals: dict[str, Totals], pointings: Sequence[Pointing]) -> dict[str, Columns]:

@@ -53,6 +53,6 @@ def test_ersensmap_areas_belong_to_the_top_of_their_bins(real_data):
 def test_the_response_follows_the_quantity_and_a_survey_is_its_folder(tmp_path):
     gaussian_survey.coverage(1).writeto(tmp_path / "coverage.fits")
     flux, rate = read_coverage(tmp_path), read_coverage(tmp_path, "rate")
-    np.testing.assert_allclose(rate.response.log_true - flux.response.log_true, np.log10(2e11))
+    np.testing.assert_allclose(rate.response.true / flux.response.true, 2e11)
     with pytest.raises(SensmapError, match="no areas by COUNTS"):
         read_coverage(tmp_path, "counts")
