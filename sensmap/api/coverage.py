@@ -10,6 +10,7 @@ import numpy as np
 from astropy.io import fits
 
 from sensmap.api.table_result import TableResult
+from sensmap.astropy_types import takes_astropy
 from sensmap.coverage import two_columns
 from sensmap.coverage.coverage import Coverage, curve_among
 from sensmap.coverage.footprint import Footprint, SkyPiece, footprint_hdu
@@ -75,6 +76,7 @@ def coverage_format(path: PathLike) -> str:
         raise SensmapError(f"{error}; or in .txt or .dat, for two columns") from None
 
 
+@takes_astropy
 def sky_coverage(
     limit_map: ImageSource,
     *,

@@ -24,12 +24,12 @@ from sensmap.coverage.tables import response_matrix
 from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike, check_output
 from sensmap.io.hdus import frame_header, image_hdu, observation_cards
-from sensmap.io.outputs import header_text, stamped_primary, write_hdulist
+from sensmap.io.outputs import stamped_primary, write_hdulist
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.flags import Flag
 from sensmap.maps.pixel_kinds import PixelKinds
 from sensmap.missions.ecf import ECF_UNIT
-from sensmap.observation.map_options import BOX, Setup
+from sensmap.observation.map_options import Setup
 from sensmap.observation.provenance import provenance_cards
 from sensmap.plotting.style import draw_and_save
 
@@ -40,7 +40,6 @@ Maps = dict[str, NDArray[np.float32]]
 
 #: What esensmap writes where there is no limit.
 SAS_OUTSIDE = -1.0
-BOX_MEANING = "the counts in a 3x3 cell reach the threshold"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,6 +64,8 @@ class SensitivityMap:
         The residual that was applied, and the bits of `Flag`. None for the box method.
     sums
         For COUNTS and RATE, the area summed by kind of pixel, which surveys add up.
+    extra_images
+        A method's own images by name, such as THRESHOLD, each with its unit and its meaning.
     """
 
     setup: Setup
@@ -76,6 +77,7 @@ class SensitivityMap:
     r_eml: NDArray[np.float32] | None = None
     flags: NDArray[np.uint8] | None = None
     sums: dict[str, PixelKinds] = field(default_factory=dict)
+    extra_images: dict[str, tuple[NDArray, str | None, str]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<SensitivityMap: {', '.join(self.counts)} over {self.area_deg2:.4g} deg2>"
@@ -118,8 +120,8 @@ class SensitivityMap:
             footprint=Footprint(self._pieces("COUNTS_MEAN")) if self.wcs.has_celestial else None,
             limit_images=self._pieces,
             find_response=lambda: self.response,
-            detml=self.setup.detml,
-            method=self.setup.method,
+            detml=self.setup.method.numbers.get("detml"),
+            method=self.setup.method.name,
             images=images,
             band=band_union(image.band for image in images),
             uncalibrated=self.uncalibrated,
@@ -129,11 +131,6 @@ class SensitivityMap:
     def uncalibrated(self) -> float:
         """The share of the pixels that are flagged as outside the calibrated range."""
         return uncalibrated_share(self.flags, self.counts[MEAN.name])
-
-    @property
-    def stated_error(self) -> str:
-        """The error of the limits, as far as the calibration covers them."""
-        return stated_error(self.setup.calibration.stated_error, self.uncalibrated)
 
     @cached_property
     def response(self) -> ResponseMatrix | None:
@@ -145,7 +142,7 @@ class SensitivityMap:
 
     def meaning(self, curve: str) -> str:
         """Words for what a curve's limit is."""
-        return BOX_MEANING if self.setup.method == BOX else Curve.from_name(curve).meaning
+        return self.setup.method.meaning(Curve.from_name(curve))
 
     def summary(self, *, notes: bool = True) -> str:
         """What `make-sensmap` prints: area, limits, calibration, flags and assumptions."""
@@ -199,8 +196,8 @@ class SensitivityMap:
         hdu.header.extend(observation_cards(self.setup.observation.header))
         hdu.header["AREA"] = self.area_deg2, "[deg2] sky that has a limit"
         hdu.header.extend(provenance_cards(self.setup, destination), strip=False, end=True)
-        if self.flags is not None:
-            hdu.header["CALERROR"] = header_text(self.stated_error), ""
+        if "CALERROR" in hdu.header:
+            hdu.header["CALERROR"] = stated_error(hdu.header["CALERROR"], self.uncalibrated), ""
             hdu.header.insert("CALERROR", ("UNCALIB", self.uncalibrated, "share of the area"))
         return hdu
 
@@ -216,6 +213,9 @@ class SensitivityMap:
             (self.r_eml, "R_EML", None, "the residual added to the mean of Delta C"),
             (self.n_images if is_joint else None, "N_IMAGES", None, "images that cover the pixel"),
             (self.flags, "FLAGS", None, ", ".join(f"{bit.value} {bit.name}" for bit in Flag)),
+        ]
+        images += [
+            (data, name, unit, text) for name, (data, unit, text) in self.extra_images.items()
         ]
         frame = frame.copy()
         frame["SMKIND"] = "MAP"

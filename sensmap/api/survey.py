@@ -6,10 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sensmap.astropy_types import takes_astropy
 from sensmap.io.outputs import write_hdulist
 from sensmap.io.tables import TableSource
 from sensmap.maps.field import DEFAULT_ECUT
-from sensmap.observation.map_options import DEFAULT_DETML
+from sensmap.maps.methods.choice import DEFAULT_METHOD, METHOD_OPTIONS
 from sensmap.plotting.style import (
     FORMATS,
     check_picture,
@@ -28,6 +29,8 @@ from sensmap.survey.workers import open_workers
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MAP_OPTIONS = (*METHOD_OPTIONS, "ecf", "sky_background", "psf", "ecut", "instrument", "band")
+
 
 class SurveyCoverage(Survey):
     """What `survey_coverage` returns: the coverage of a survey, each patch of sky counted once."""
@@ -39,12 +42,16 @@ class SurveyCoverage(Survey):
         return draw_and_save(lambda: draw_survey(self.to_hdulist()), path, overwrite=overwrite)
 
 
+@takes_astropy
 def survey_coverage(
     manifest: TableSource,
     output: PathLike,
     *,
     overlap: str = DEEPEST,
-    detml: float = DEFAULT_DETML,
+    method: str = DEFAULT_METHOD,
+    detml: float | None = None,
+    eef: float | None = None,
+    false_probability: float | None = None,
     percentiles: float | Iterable[float] = (),
     completeness: float | Iterable[float] = (),
     calibration: PathLike | None = None,
@@ -80,7 +87,7 @@ def survey_coverage(
     overlap
         How the catalogue treats sky that several pointings cover: ``"deepest"`` takes the best
         pointing, ``"any"`` a detection in at least one, and ``"joint"`` fits all images together.
-    detml, percentiles, completeness, calibration, ecut, select
+    method, detml, eef, false_probability, percentiles, completeness, calibration, ecut, select
         As for `sensitivity_map`.
     ecf, sky_background, psf, instrument, band
         As for `sensitivity_map`, for each pointing whose rows do not give them.
@@ -110,9 +117,7 @@ def survey_coverage(
     >>> survey = survey_coverage("manifest.csv", "out", overlap="any", completeness=[90])
     >>> survey.area_deg2, survey.coverage["FLUX"]["AREA_TRUE"], survey.pointings
     """
-    shared = {"ecf": ecf, "sky_background": sky_background, "psf": psf, "ecut": ecut}
-    shared |= {"instrument": instrument, "band": band, "calibration": calibration}
-    shared |= {"detml": detml, "percentiles": percentiles, "completeness": completeness}
+    shared = {key: value for key, value in locals().items() if key in _MAP_OPTIONS}
     settings = check_settings(overlap, shared, include, exclude)
     listings = list_pointings(manifest, select)
     inputs = input_files(manifest, listings, settings)

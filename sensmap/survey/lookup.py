@@ -14,6 +14,8 @@ from sensmap.coverage.footprint import Indices, find_hits
 from sensmap.io.atomic import PathLike
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.field import Field
+from sensmap.maps.methods.base import Method
+from sensmap.maps.methods.psf_fit import psf_fit_of
 from sensmap.observation.map_options import Setup
 from sensmap.observation.moved_inputs import InputFinder
 from sensmap.sky.caps import find_neighbours
@@ -48,9 +50,8 @@ class CoveringFit:
     overlap: str
     field: Field
     wcs: WCS
-    detml: float
+    method: Method
     curves: tuple[Curve, ...]
-    calibration: Calibration
     exposure_unit: str
     rate_per_flux: float | None
     rate_per_amplitude: float
@@ -58,6 +59,14 @@ class CoveringFit:
     x: Indices
     y: Indices
     is_deepest: NDArray[np.bool_]
+
+    @property
+    def detml(self) -> float:
+        return psf_fit_of(self.method, "a DET_ML threshold").detml
+
+    @property
+    def calibration(self) -> Calibration:
+        return psf_fit_of(self.method, "a calibration").calibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,9 +187,8 @@ def _own_fit(hits: _Hits, setup: Setup, overlap: str) -> CoveringFit:
         overlap=overlap,
         field=setup.observation.field,
         wcs=setup.observation.wcs,
-        detml=setup.detml,
+        method=setup.method,
         curves=setup.curves,
-        calibration=setup.calibration,
         exposure_unit=pointing.exposure_unit,
         rate_per_flux=pointing.rate_per_flux,
         rate_per_amplitude=pointing.rate_per_amplitude,

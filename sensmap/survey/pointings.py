@@ -18,7 +18,7 @@ from sensmap.coverage.footprint import Outline, mask_from_text, pack_mask
 from sensmap.errors import SensmapError
 from sensmap.io.images import read_image
 from sensmap.maps.field import Field
-from sensmap.maps.limits import PixelLimits, limits_at
+from sensmap.maps.limits import PixelLimits
 from sensmap.missions.ecf import ECF_UNIT
 from sensmap.observation.locations import (
     InMemory,
@@ -207,7 +207,8 @@ def check_pointing(
         setup, digests = _load(options_from_json(options, lambda place: place.path))
         if not setup.observation.wcs.has_celestial:
             raise SensmapError(f"{listing.options['background'][0]}: has no sky coordinates")
-        if setup.calibration.grid is not None:  # Solving nothing checks that the grid fits.
+        # Solving nothing checks that a calibration grid fits.
+        if getattr(getattr(setup.method, "calibration", None), "grid", None) is not None:
             solve(setup, np.empty((0, 2), int), threads)
         return _describe(listing.name, options, setup, digests, regions)
     except SensmapError as error:
@@ -220,14 +221,8 @@ def solve(
     setup: Setup, pixels: NDArray, threads: int | None, field: Field | None = None
 ) -> PixelLimits:
     """The limits at whole (x, y) of shape (n, 2): the setup's, or another field's."""
-    return limits_at(
-        field or setup.observation.field,
-        pixels,
-        detml=setup.detml,
-        curves=setup.curves,
-        calibration=setup.calibration,
-        threads=threads,
-    )
+    field = field or setup.observation.field
+    return setup.method.limits_at(field, pixels, setup.curves, threads=threads)
 
 
 def _merged(settings: dict[str, Any], columns: dict[str, list]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from sensmap.coverage.response import ResponseMatrix
 from sensmap.io.outputs import stamped_primary, table_hdu
 from sensmap.io.summaries import labelled_lines
 from sensmap.maps.curves import Curve
+from sensmap.maps.methods.base import Method
 from sensmap.survey.patches import ANY, DEEPEST, JOINT
 
 OVERLAP_MEANINGS = {
@@ -45,6 +46,7 @@ class Survey:
 
     folder: Path
     mosaics: tuple[Path, ...]
+    method: Method
     overlap: str
     curves: tuple[Curve, ...]
     area_deg2: float
@@ -92,18 +94,22 @@ class Survey:
         columns = self.coverage.columns[str(self.coverage.quantity)]
         counts = ", ".join(f"{np.sum(status == word)} {word}" for word in sorted(set(status))[::-1])
         shared = self.overlap_area_deg2 / self.area_deg2
+        header = stamped_primary("SURVEY", self.cards).header
         lines = [
             ("Pointings", f"{counts}; {self.cards['ENERGIES']}"),
             ("Overlaps", f"{self.overlap}: {OVERLAP_MEANINGS[self.overlap]}"),
-            ("Threshold", f"DET_ML {self.cards['DETML'][0]:g}"),
+            ("Threshold", self.method.title(header)),
             ("Area", f"{self.area_deg2:.5g} deg2, {shared:.0%} of it in several pointings"),
             ("Median (best)", unit),
         ]
         for curve in self.curves:
             area = columns[f"AREA_{curve.name}"]
             median, best = (columns["S"][np.argmax(area > part * area[-1])] for part in (0.5, 0))
-            lines.append((f"  {curve.name}", f"{median:.2e} ({best:.2e}); {curve.meaning}"))
-        lines.append(("Calibration", f"{self.cards['CALIB']}: {self.cards['CALERROR']}"))
+            lines.append(
+                (f"  {curve.name}", f"{median:.2e} ({best:.2e}); {self.method.meaning(curve)}")
+            )
+        if "CALIB" in header:
+            lines.append(("Calibration", f"{header['CALIB']}: {header['CALERROR']}"))
         if noted := np.sum((self.pointings["PROBLEMS"] != "") & (status == "used")):
             lines.append(("Note", f"pointings.csv lists problems or assumptions for {noted}"))
         lines += [("Skipped", f"{name}: {cause}") for name, cause in self.skipped.iterrows()]

@@ -143,8 +143,10 @@ def _assemble(
     uncalibrated = min(uncalibrated / float(sums.area.sum()), 1.0)
     images = tuple(dict.fromkeys(FittedImage(i.camera, i.band) for own in used for i in own.images))
     cards = settings.cards(used)
-    cards |= _image_cards(images) | {"UNCALIB": (uncalibrated, "share of the area")}
-    cards["CALERROR"] = stated_error(cards["CALERROR"], uncalibrated)
+    cards |= _image_cards(images)
+    if "CALERROR" in cards:
+        cards["CALERROR"] = stated_error(cards["CALERROR"][0], uncalibrated), ""
+        cards["UNCALIB"] = uncalibrated, "share of the area"
     groups = _groups(patches, links)
     mosaics = [each for n, group in enumerate(groups, start=1) for each in plan_mosaics(n, group)]
     (staged / names.MOSAICS).mkdir(parents=True)
@@ -166,8 +168,8 @@ def _assemble(
         footprint=Footprint([own.outline for own in used]),
         limit_images=mosaic_images(paths),
         find_response=lambda: response,
-        detml=settings.options["detml"],
-        method=cards["METHOD"],
+        detml=settings.method.numbers.get("detml"),
+        method=settings.method.name,
         images=images,
         band=next(filter(None, map(energies, used)), None),
         uncalibrated=uncalibrated,
@@ -176,6 +178,7 @@ def _assemble(
     return Survey(
         folder=folder,
         mosaics=paths,
+        method=settings.method,
         overlap=settings.overlap,
         curves=curves,
         area_deg2=float(sums.area.sum()),

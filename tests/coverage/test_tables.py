@@ -32,8 +32,10 @@ def test_areas_are_exact_at_the_rows_and_interpolate_between_them(field):
     for name, image in limits.items():
         ordered, area = np.sort(image[image > 0]), table[f"AREA_{name}"]
         np.testing.assert_allclose(area, np.searchsorted(ordered, rows, "right"))
-        exact = np.searchsorted(ordered, between, "right")
-        np.testing.assert_allclose(np.interp(between, rows, area), exact, atol=0.005 * total)
+        # Between rows, limits are resolved to a bin of the histogram: 0.05%.
+        least, most = np.searchsorted(ordered, np.outer([1 - 2**-11, 1 + 2**-11], between), "right")
+        interpolated = np.interp(between, rows, area)
+        np.testing.assert_allclose(interpolated, interpolated.clip(least, most), atol=0.005 * total)
         assert (area[0], area[-1]) == (0, pytest.approx(total))
 
     columns, weights = np.unique(maps.selection[:, maps.n_images > 0], axis=1, return_counts=True)

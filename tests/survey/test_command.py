@@ -49,7 +49,7 @@ def test_the_command_and_its_files(tmp_path, monkeypatch, capsys, picture):
     ]
     assert Table.read("out/pointings.csv", encoding="utf-8")["POINTING"][0] == "'=$α/../1$"
     coverage = read_coverage("out")
-    assert (coverage.quantity, coverage.detml, coverage.maps) == ("FLUX", 6, None)
+    assert (coverage.quantity, coverage.detml, coverage.method) == ("FLUX", 6, "psf-fit")
     assert coverage.response is not None
     assert sky_coverage(f"out/{mosaic}").area_deg2 == pytest.approx(
         sky_coverage("out").area_deg2, 0.01

@@ -194,7 +194,7 @@ def test_without_ecfs_the_survey_is_in_one_pointings_rate(tmp_path):
     rows = [write_pointing(tmp_path, "a"), write_pointing(tmp_path, "b", dec=2 + RADIUS)]
     with_flux = run(tmp_path, rows, overlap="joint")
     in_rate = run(tmp_path, [row | {"ecf": ""} for row in rows], "rate", overlap="joint")
-    assert (list(with_flux.units), list(in_rate.units)) == (
+    assert (list(with_flux.coverage), list(in_rate.coverage)) == (
         ["COUNTS", "RATE", "FLUX"],
         ["COUNTS", "RATE"],
     )
