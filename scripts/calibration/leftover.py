@@ -1,4 +1,4 @@
-"""Measure what the laws leave over for the built-in EPIC PSFs, and write `epic_leftover.csv`.
+"""Measure what the laws leave over for the built-in EPIC PSFs, and write `leftover.csv`.
 
     python -m scripts.calibration.leftover
 
@@ -6,13 +6,12 @@ Each node is the mean over bands, backgrounds and thresholds, in units of σ. Th
 azimuth and are otherwise the same in all sectors, so the sectors share their simulations.
 """
 
-from pathlib import Path
+from importlib.resources import files
 
 import numpy as np
-from fit_laws import LAWS_ALONE
 
 from scripts.calibration.scenes import CENTRE, band_psf, log_uniform, looking_off_axis, make_image
-from sensmap.calibration import choice
+from sensmap.calibration.choice import FROM_LAW, Calibration
 from sensmap.calibration.grid import SECTORS
 from sensmap.compiled.threads import run_in_threads
 from sensmap.maps.curves import MEAN
@@ -24,6 +23,7 @@ from sensmap.simulation.fitter import inject_and_fit
 from sensmap.simulation.measure import fit_trend
 from sensmap.simulation.scene import Scene
 
+LAWS_ALONE = Calibration("laws", "", FROM_LAW, FROM_LAW)
 ANGLES = (0, 3, 6, 9, 12, 15, 20)
 SETTINGS = 48
 FITS = 3000
@@ -55,7 +55,7 @@ def main():
     for (camera, offaxis), value in zip(nodes, run_in_threads(leftover, nodes, None), strict=True):
         lines += [f"{camera},{offaxis},{sector},{value:.3f}" for sector in SECTORS]
         print(f"{camera:5}{offaxis:3}′ {value:+.3f}")
-    Path(choice.__file__).with_name("epic_leftover.csv").write_text("\n".join(lines) + "\n")
+    (files("sensmap.missions.epic") / "leftover.csv").write_text("\n".join(lines) + "\n")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,16 @@
 """Sparse polynomials: terms are added one at a time, each the one that helps most."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
-from sensmap.calibration.features import Features
+from sensmap.calibration.features import FIRST_JOINT_FEATURE, Features
 
 MAX_DEGREE = 4
 NAMES = Features._fields
 OUTLIER = 4
+SINGLE_FACTORS = range(1, FIRST_JOINT_FEATURE)
+JOINT_SEEDS = [(index,) for index in range(FIRST_JOINT_FEATURE, len(NAMES))]
 
 
 def products(features, terms):
@@ -70,3 +74,86 @@ def select_terms(features, sensitivities, target, seeds, factors, count):
         power = power - (columns @ direction.astype(np.float32)) ** 2
         offer((law, tuple(sorted((*term, factor)))) for factor in factors)
     return chosen
+
+
+def subset(rows, kept):
+    return SimpleNamespace(**{name: values[kept] for name, values in vars(rows).items()})
+
+
+class Fit:
+    """Some laws, fitted together through a `misfit(rows, values)` in units of its errors."""
+
+    def __init__(self, names, misfit, start):
+        self.names, self.misfit, self.start = names, misfit, np.array(start, float)
+        self.pairs, self.coefficients = [(law, ()) for law in range(len(names))], self.start
+
+    def values(self, rows):
+        values = np.zeros((len(rows.features), len(self.names)))
+        terms = products(rows.features, [term for _, term in self.pairs]) * self.coefficients
+        for (law, _), term in zip(self.pairs, terms.T, strict=True):
+            values[:, law] += term
+        return values
+
+    def linearise(self, rows):
+        """One equation for each row and law, which together equal the row's robust misfit."""
+        values = self.values(rows)
+        misfit = self.misfit(rows, values)
+        weights = robust_weights(misfit)
+        steps = 1e-3 * np.eye(len(self.names))
+        slopes = np.stack([self.misfit(rows, values + step) - misfit for step in steps], -1) / 1e-3
+        q, r = np.linalg.qr(slopes * weights[..., None])
+        target = -np.einsum("rpl,rp->rl", q, misfit * weights)
+        features = np.repeat(rows.features, len(self.names), axis=0)
+        return features, r.reshape(len(features), -1), target.ravel(), values
+
+    def refine(self, rows, first, rounds):
+        """Gauss–Newton steps on the coefficients from `first` on."""
+        for _ in range(rounds):
+            features, slopes, target, _ = self.linearise(rows)
+            laws, terms = zip(*self.pairs[first:], strict=True)
+            step = np.r_[
+                np.zeros(first), solve(products(features, terms) * slopes[:, laws], target)
+            ]
+            before, start = self.cost(rows), self.coefficients
+            for scale in (1, 0.5, 0.2, 0.05, 0):
+                self.coefficients = start + scale * step
+                if self.cost(rows) <= before:
+                    break
+
+    def cost(self, rows):
+        return robust_cost(self.misfit(rows, self.values(rows)))
+
+    def grow(self, rows, seeds, factors, count, first, passes):
+        """Choose `count` terms to follow the `first` that stay, afresh as the fit improves."""
+        for share in np.linspace(0, 1, passes + 1)[1:]:
+            features, slopes, target, values = self.linearise(rows)
+            self.pairs, self.coefficients = self.pairs[:first], self.coefficients[:first]
+            released = values - (self.values(rows) if first else 0)
+            target = target + np.sum(slopes * np.repeat(released, len(self.names), axis=0), axis=1)
+            chosen = select_terms(features, slopes, target, seeds, factors, int(count * share))
+            laws, terms = zip(*chosen, strict=True)
+            design = products(features, terms) * slopes[:, laws]
+            # The new terms start as the old ones' values, and Gauss–Newton takes it from there.
+            start = solve(design, np.sum(slopes * np.repeat(released, len(self.names), 0), 1))
+            self.pairs, self.coefficients = self.pairs + chosen, np.r_[self.coefficients, start]
+            self.refine(rows, first, 4)
+
+    def run(self, rows, single_terms, joint_terms, passes=2):
+        single, joint = subset(rows, rows.joint == 0), subset(rows, rows.joint == 1)
+        self.refine(single, 0, 5)
+        seeds = [(), *((factor,) for factor in SINGLE_FACTORS)]
+        self.grow(single, seeds, SINGLE_FACTORS, single_terms, 0, passes)
+        seeds = JOINT_SEEDS + [(a, b) for a in SINGLE_FACTORS for (b,) in JOINT_SEEDS]
+        self.grow(joint, seeds, range(1, len(NAMES)), joint_terms, len(self.pairs), passes)
+        print(
+            f"{', '.join(self.names)}: mean squared misfit {self.cost(single):.2f} for one image,"
+        )
+        print(f"    {self.cost(joint):.2f} for several")
+        values, laws = self.values(rows), {}
+        for law, name in enumerate(self.names):
+            own = [index for index, pair in enumerate(self.pairs) if pair[0] == law]
+            laws[name] = {
+                "range": np.percentile(values[:, law], [0.02, 99.98]).round(4).tolist(),
+                "terms": as_json([self.pairs[index][1] for index in own], self.coefficients[own]),
+            }
+        return laws

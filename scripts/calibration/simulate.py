@@ -12,24 +12,23 @@ import numpy as np
 from tqdm import tqdm
 
 from scripts.calibration.scenes import CENTRE, log_uniform, training_field
-from sensmap import delta_c_from_detml
-from sensmap.calibration.choice import NONE
+from scripts.calibration.theory import uncorrected
 from sensmap.compiled.threads import run_in_threads
-from sensmap.maps.delta_c import delta_c_moments
 from sensmap.simulation.fitter import inject_and_fit
 from sensmap.simulation.measure import fit_trend
 from sensmap.simulation.scene import Scene
+from sensmap.theory.detml import delta_c_from_detml
 
 SCENES = {"single": 1800, "joint": 1100, "gap": 700}
 RUNGS = 10
-TAIL_PERCENTS = (2.3, 10, 16, 50, 84)
+TAIL_PERCENTS = (2.3, 10, 16)
 
 
 def ladder_of_rates(field, scene, rng):
     """No source; a ladder around the thresholds of DET_ML 3 to 25; and one bright source."""
     images = len(scene.gain)
     trials = np.geomspace(0.1, 1e6, 40) / scene.counts_per_rate
-    theory = delta_c_moments(field, [CENTRE, CENTRE], trials, NONE, threads=1).theory[0]
+    theory = uncorrected(field, trials).theory
     means = [*(delta_c_from_detml([3, 25], images + 2) - images), log_uniform(rng, 150, 3000)]
     low, high, bright = np.exp(np.interp(np.log(means), np.log(theory), np.log(trials)))
     ladder = np.geomspace(0.4 * low, 1.7 * high, RUNGS) * rng.uniform(0.82, 1.22)
@@ -45,30 +44,33 @@ def measure(kind, index):
     fits = inject_and_fit(scene, np.repeat(rates, count), seed, threads=1)
     fitted, delta_c = fits.rate.reshape(-1, count), fits.delta_c.reshape(-1, count)
 
-    # At each rung: the mean ΔC, its error and its slope, the fits used, and their percentiles.
-    trends = np.full((len(rates), 4 + len(TAIL_PERCENTS)), np.nan)
-    for rung in range(1, len(rates)):
-        if trend := fit_trend(fitted[rung], delta_c[rung], rates[rung]):
-            trends[rung, :4] = (
-                trend.mean,
-                trend.mean_error,
-                trend.coefficients[1],
-                len(trend.deviations),
-            )
-            trends[rung, 4:] = np.percentile(trend.deviations, TAIL_PERCENTS)
+    trends = [fit_trend(*rung) for rung in zip(fitted[1:], delta_c[1:], rates[1:], strict=True)]
 
-    # With each rung's mean as the threshold, for each true rate: how many are detected, and the
-    # mean and scatter of their ln(fitted rate).
-    detected = delta_c >= trends[:, 0, None, None]
+    def column(read, missing=np.nan):
+        return np.array([read(trend) if trend else missing for trend in trends])
+
+    mean = column(lambda trend: trend.mean)
+    detected = delta_c >= mean[:, None, None]
     number = detected.sum(axis=-1)
-    logs = np.log(np.fmax(fitted, 1e-30))
-    mean = np.sum(detected * logs, axis=-1) / np.fmax(number, 1)
-    scatter = np.sqrt(np.sum(detected * (logs - mean[..., None]) ** 2, -1) / np.fmax(number - 1, 1))
+    logs = np.log(np.fmax(fitted, 1e-30) / rates[1:, None, None])
+    centre = np.sum(detected * logs, axis=-1) / np.fmax(number, 1)
+    squares = np.sum(detected * (logs - centre[..., None]) ** 2, axis=-1)
     return {
-        "fits": count,
-        "rates": rates,
-        "trends": trends,
-        "detections": np.stack([number, mean, scatter], -1),
+        # A row for each rung: ΔC of the fits that end near its rate.
+        "rate": rates[1:],
+        "mean": mean,
+        "mean_error": column(lambda trend: trend.mean_error),
+        "mean_slope": column(lambda trend: trend.coefficients[1]),
+        "fits_near": column(lambda trend: len(trend.deviations)),
+        "low_tail": column(
+            lambda trend: np.percentile(trend.deviations, TAIL_PERCENTS), np.full(3, np.nan)
+        ),
+        # With that mean as the threshold, a column for each true rate. Rates are over the rung's.
+        "true": rates / rates[1:, None],
+        "injected": np.full(number.shape, count),
+        "detected": number,
+        "log_fitted_mean": centre,
+        "log_fitted_scatter": np.sqrt(squares / np.fmax(number - 1, 1)),
     }
 
 

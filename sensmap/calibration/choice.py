@@ -1,15 +1,15 @@
 """The calibrations that a user can choose among."""
 
-import csv
+import hashlib
+import json
 import math
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
+from functools import cache, cached_property
+from pathlib import Path
 
 import numpy as np
 
 from sensmap.calibration.grid import ResidualGrid
-from sensmap.missions.epic.psf import EpicPsf
 from sensmap.psf.base import Psf
 
 #: Where the residual R, and the correction to σ, come from.
@@ -42,11 +42,23 @@ class Calibration:
 
     def grid_for(self, psf: Psf) -> ResidualGrid | None:
         """The user's grid; or, for a built-in PSF, what the laws leave over, in units of σ."""
-        if self.mean_rule == FROM_LAW_AND_LEFTOVER and isinstance(psf, EpicPsf):
-            return _leftover_grid(psf.camera)
+        if self.mean_rule == FROM_LAW_AND_LEFTOVER and (nodes := getattr(psf, "leftover", ())):
+            return _leftover_grid(nodes)
         return self.grid
 
+    @cached_property
+    def digest(self) -> str:
+        """Sixteen hex digits that change with the emulator's numbers, the rules or a grid."""
+        tables = sorted(Path(__file__).parent.glob("*.json"))
+        numbers = [json.loads(table.read_text()) for table in tables]
+        numbers.append([self.mean_rule, self.dispersion_rule])
+        if grid := self.grid:
+            nodes = np.column_stack([grid.offaxis_arcmin, grid.sector_phi, grid.r_eml])
+            numbers += [sorted(nodes.astype(float).tolist()), float(grid.sector_zero_deg)]
+        return hashlib.sha256(json.dumps(numbers).encode()).hexdigest()[:16]
 
+
+#: The emulator. Its stated error and ranges are those that `scripts/calibration/check.py` covers.
 MEASURED = Calibration(
     "measured",
     "MEAN within 2% of sensmap's reference fitter (4% under 2.5 counts); emldetect itself may "
@@ -66,6 +78,7 @@ NONE = Calibration(
     UNCORRECTED,
     UNCORRECTED,
 )
+#: Its ranges are those of the simulations of Huang et al.
 CLOSED_FORM = Calibration(
     "closed-form",
     "the corrections of Huang et al. for one pn band-4 image; emldetect may differ by up to 20%",
@@ -98,7 +111,6 @@ def from_grid(grid: ResidualGrid, name: str) -> Calibration:
 
 
 @cache
-def _leftover_grid(camera: str) -> ResidualGrid:
-    lines = files(__package__).joinpath("epic_leftover.csv").read_text().splitlines()
-    nodes = np.array([row[1:] for row in csv.reader(lines) if row[0] == camera], float)
-    return ResidualGrid(nodes[:, 0], nodes[:, 1], nodes[:, 2])
+def _leftover_grid(nodes: tuple[tuple[float, float, float], ...]) -> ResidualGrid:
+    offaxis_arcmin, sector_phi, leftover = np.transpose(nodes)
+    return ResidualGrid(offaxis_arcmin, sector_phi, leftover)

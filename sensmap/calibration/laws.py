@@ -1,19 +1,16 @@
-"""The measured laws: short polynomials in the features, fitted by `scripts/calibration`."""
+"""The emulator of the reference fit: ten sparse polynomials, the laws, in 25 features.
+
+Every coefficient and range is in `laws.json`, which `scripts/calibration/fit_laws.py` writes.
+"""
 
 import json
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import Any
 
-from sensmap.calibration.features import FIRST_JOINT_FEATURE, Features
+from sensmap.calibration.features import FIRST_JOINT_FEATURE, MOMENT_LAWS, TRUE_FLUX_LAWS, Features
 from sensmap.compiled.jit import shared
 from sensmap.compiled.polynomials import Polynomial, compile_polynomials
-
-MOMENT_LAWS = ("residual", "dispersion")
-TRUE_FLUX_LAWS = (
-    *("half", "steepness", "widening", "noise"),
-    *("scatter", "scatter_growth", "search_bias", "floor_bias"),
-)
 
 _SHIPPED = json.loads(files(__package__).joinpath("laws.json").read_text())
 

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sensmap.calibration.choice import Calibration
-from sensmap.calibration.features import Features
 from sensmap.compiled.jit import kernel
 from sensmap.compiled.lanes import WIDTH, any_lane, load, splat
 from sensmap.compiled.threads import mixed_thread_count, run_in_threads
 from sensmap.maps.field import Field
 from sensmap.maps.kernel.blocks import Block, Plan, load_block, plan_pixels
+from sensmap.maps.kernel.calibrated import Moments, moments_at
 from sensmap.maps.kernel.discs import Segment, enter_segment, new_segment
-from sensmap.maps.kernel.series import Moments, Series, moments_at, new_series, set_anchor
+from sensmap.maps.kernel.series import Series, new_series, set_anchor
 from sensmap.maps.kernel.solver import put
 
 _MOMENTS = len(Moments._fields)
@@ -29,16 +29,12 @@ class DeltaCMoments:
         μ₃ₚ, and its logarithmic slope in the amplitude.
     residual, sigma
         The calibrated R and σ.
-    features
-        On request, the measured laws' variables, shape (pixel, amplitude, feature). After them
-        comes σ as it is before its law.
     """
 
     theory: NDArray[np.float32]
     slope: NDArray[np.float32]
     residual: NDArray[np.float32]
     sigma: NDArray[np.float32]
-    features: NDArray[np.float32]
 
     @property
     def mean(self) -> NDArray[np.float32]:
@@ -52,7 +48,6 @@ def delta_c_moments(
     calibration: Calibration,
     *,
     threads: int | None = None,
-    with_features: bool = False,
 ) -> DeltaCMoments:
     """The moments of ΔC at `pixels`, whole (x, y) of shape (n, 2), for `rates` of shape (n, k).
 
@@ -60,15 +55,14 @@ def delta_c_moments(
     """
     pixels = np.reshape(pixels, (-1, 2))
     rates = np.broadcast_to(np.atleast_2d(rates), (len(pixels), np.atleast_2d(rates).shape[1]))
-    planes = _MOMENTS + with_features * (len(Features._fields) + 1)
-    values = np.full((*rates.shape, planes), np.nan, np.float32)
+    values = np.full((*rates.shape, _MOMENTS), np.nan, np.float32)
 
     def evaluate(task: tuple[Plan, NDArray, tuple]) -> None:
         plan, mine, (local_y, local_x) = task
         block = load_block(field, plan, calibration)
         log_rates = np.zeros((rates.shape[1], *block.wanted.shape), np.float32)
         log_rates[:, local_y, local_x] = np.log(rates[mine] * block.exposure_unit).T
-        out = np.full((len(log_rates), planes, *block.wanted.shape), np.nan, np.float32)
+        out = np.full((len(log_rates), _MOMENTS, *block.wanted.shape), np.nan, np.float32)
         segment = new_segment(block)
         rules = (calibration.mean_rule, calibration.dispersion_rule)
         _evaluate_block(block, segment, new_series(segment), rules, log_rates, out)
@@ -76,8 +70,7 @@ def delta_c_moments(
 
     for _ in run_in_threads(evaluate, plan_pixels(field, pixels), mixed_thread_count(threads)):
         pass
-    theory, slope, residual, sigma = np.moveaxis(values[..., :_MOMENTS], -1, 0)
-    return DeltaCMoments(theory, slope, residual, sigma, values[..., _MOMENTS:])
+    return DeltaCMoments(*np.moveaxis(values, -1, 0))
 
 
 @kernel
@@ -99,6 +92,3 @@ def _evaluate_block(
                     moments = moments_at(series, rules, splat(0))
                     for plane in range(_MOMENTS):
                         put(out, (rung, plane, y, x), wanted, moments[plane])
-                    for plane in range(_MOMENTS, out.shape[1]):
-                        feature = load(series.features, plane - _MOMENTS)
-                        put(out, (rung, plane, y, x), wanted, feature)

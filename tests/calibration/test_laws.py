@@ -1,16 +1,11 @@
-import json
-import math
-from importlib.resources import files
-
 import numba
 import numpy as np
 import pytest
 
-from sensmap.calibration.features import FIRST_JOINT_FEATURE, Features
-from sensmap.calibration.laws import MOMENT_LAWS, TRUE_FLUX_LAWS, moment_laws, true_flux_laws
+from sensmap.calibration.features import FIRST_JOINT_FEATURE, MOMENT_LAWS, TRUE_FLUX_LAWS, Features
+from sensmap.calibration.laws import moment_laws, true_flux_laws
 from sensmap.compiled.lanes import WIDTH, load_record, store
-
-SHIPPED = json.loads(files("sensmap.calibration").joinpath("laws.json").read_text())
+from tests.calibration.twin import SHIPPED, evaluate_law
 
 
 @numba.njit
@@ -26,11 +21,9 @@ def test_the_compiled_laws_are_the_tabulated_terms(is_joint, seed):
     # Small features are typical. Some lie beyond the ranges, where they must be held.
     shares = np.random.default_rng(seed).uniform(-0.05, 1.1, (len(low), WIDTH)) ** 3
     features = np.float32(low + (high - low) * shares)
-    held = dict(zip(Features._fields, features.clip(low, high), strict=True))
-    held |= dict.fromkeys(() if is_joint else Features._fields[FIRST_JOINT_FEATURE:], 0 * low[0])
+    named = dict(zip(Features._fields, features, strict=True))
+    named |= dict.fromkeys(() if is_joint else Features._fields[FIRST_JOINT_FEATURE:], 0 * low[0])
     out = np.empty((len(MOMENT_LAWS + TRUE_FLUX_LAWS), WIDTH), np.float32)
     evaluate(features, is_joint, out)
     for name, found in zip(MOMENT_LAWS + TRUE_FLUX_LAWS, out, strict=True):
-        law = SHIPPED["laws"][name]
-        terms = [c * math.prod(held[f] for f in term.split()) for term, c in law["terms"].items()]
-        np.testing.assert_allclose(found, np.clip(sum(terms), *law["range"]), rtol=1e-4, atol=1e-4)
+        np.testing.assert_allclose(found, evaluate_law(SHIPPED, name, named), rtol=1e-4, atol=1e-4)

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+from scipy.stats import poisson
 
 from sensmap.calibration.choice import CLOSED_FORM, MEASURED
-from sensmap.maps.curves import requested_curves
+from sensmap.maps.curves import MEAN, requested_curves
 from sensmap.maps.field import Field
 from sensmap.missions.epic.psf import epic_psf
 from sensmap.psf.profiles import KingPsf
-from sensmap.simulation.checks import check_pixels
+from sensmap.simulation.checks import NOISE, check_pixels
 from tests.fields import CENTRE, flat_field, flat_image
 
 CURVES = requested_curves([10, 2.3], [10, 90])
@@ -18,9 +19,12 @@ JOINT = {"MEAN": 3, "P10": 4, "C10": 3, "C90": 3}
 GAP = np.tile(np.abs(np.arange(31) - 18) > 1, (31, 1))
 
 
-def errors(field, detml, calibration=MEASURED, fits=8000):
-    settings = {"detml": detml, "curves": CURVES, "calibration": calibration}
-    checks = check_pixels(field, CENTRE, fits=fits, seed=31, **settings)
+def run_checks(field, detml, calibration=MEASURED, curves=CURVES, fits=8000):
+    settings = {"detml": detml, "curves": curves, "calibration": calibration}
+    return check_pixels(field, CENTRE, fits=fits, seed=31, **settings)
+
+
+def errors(checks):
     return {name: 100 * (check.measured - check.promised).item() for name, check in checks.items()}
 
 
@@ -43,9 +47,20 @@ def joint(times, background):
     ],
 )
 def test_limits_keep_their_promises(field, detml, allowed):
-    found = errors(field, detml)
+    checks = run_checks(field, detml)
+    found = errors(checks)
     assert all(abs(found[name]) <= allowed[name] for name in allowed), found
+    # Detections of noise are few here, so they are held to Poisson's limits.
+    low, high = poisson.interval(0.999, 8000 * checks[NOISE].promised.item())
+    assert low <= 8000 * checks[NOISE].measured.item() <= high
+
+
+@pytest.mark.parametrize("field", [flat_field(0.04), joint([3, 1, 1], 0.1)])
+def test_noise_is_detected_as_often_as_promised(field):
+    noise = run_checks(field, 5, curves=[MEAN], fits=60_000)[NOISE]
+    assert noise.measured == pytest.approx(noise.promised, rel=0.2)
 
 
 def test_the_closed_form_fails_beside_a_gap():
-    assert errors(flat_field(0.04, mask=GAP), 6, CLOSED_FORM)["P10"] < -WHOLE_CHIP["P10"]
+    checks = run_checks(flat_field(0.04, mask=GAP), 6, CLOSED_FORM)
+    assert errors(checks)["P10"] < -WHOLE_CHIP["P10"]

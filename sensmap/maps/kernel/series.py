@@ -1,4 +1,4 @@
-"""A pixel's response: the calibrated mean and σ of ΔC, as functions of the fitted amplitude.
+"""A pixel's response: the asymptotic mean and variance of ΔC, as functions of the fitted amplitude.
 
 The disc is summed at one amplitude, the anchor. The same sums give the first derivatives in
 ln(amplitude), so that nearby amplitudes cost no further pass.
@@ -9,17 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.calibration.choice import FROM_FORMULA, FROM_GRID, FROM_LAW, FROM_LAW_AND_LEFTOVER
 from sensmap.calibration.features import (
     Features,
     ImageTerms,
     JointSums,
     PositionTerms,
     add_image,
-    joint_features,
-    single_image_features,
 )
-from sensmap.calibration.laws import moment_laws
 from sensmap.compiled.jit import inlined, shared
 from sensmap.compiled.lanes import (
     WIDTH,
@@ -34,12 +30,9 @@ from sensmap.compiled.lanes import (
 from sensmap.maps.kernel.blocks import Block
 from sensmap.maps.kernel.discs import DiscSums, Segment, sum_disc
 from sensmap.maps.kernel.position import SharedSums, expand_position, plus, position_at
-from sensmap.theory.corrections import dispersion_correction, mean_correction
 from sensmap.theory.moments import TINY, FisherSums, amplitude_slopes, fit_amplitude
 
 _REACH = 0.4
-# The closed forms are linear in log b, and stop making sense far outside any real background.
-_FORMULA_BACKGROUNDS = (1e-6, 1e5)
 
 
 class Expansion(NamedTuple):
@@ -62,16 +55,17 @@ class Series(NamedTuple):
     expansions: NDArray[np.float32]
     position: NDArray[np.float32]  # at the anchor, and its derivatives
     reach: NDArray[np.float32]  # how far from the anchor, in ln(amplitude), σ is trusted
-    features: NDArray[np.float32]  # at the amplitude last asked for; then σ before its law
+    features: NDArray[np.float32]  # the emulator's, at the amplitude last asked for
 
 
-class Moments(NamedTuple):
-    """ΔC at one fitted amplitude."""
+class Theory(NamedTuple):
+    """All the images at one fitted amplitude, before any calibration."""
 
-    theory: Lanes  # μ₃ₚ
-    slope: Lanes  # d ln μ₃ₚ / d ln S
-    residual: Lanes  # R
-    sigma: Lanes
+    fit: ImageTerms
+    position: PositionTerms
+    joint: JointSums
+    grid_value: Lanes  # the images' residuals from a grid, weighted by μ₃ₚ
+    background: Lanes  # per pixel, summed over the images
 
 
 def new_series(segment: Segment) -> Series:
@@ -80,7 +74,7 @@ def new_series(segment: Segment) -> Series:
         aligned(len(segment.discs), len(Expansion._fields), WIDTH),
         aligned(2, len(PositionTerms._fields), WIDTH),
         aligned(WIDTH),
-        aligned(len(Features._fields) + 1, WIDTH),
+        aligned(len(Features._fields), WIDTH),
     )
 
 
@@ -147,14 +141,11 @@ def _shifted(at: Expansion, disc: DiscSums, shift: Lanes, growth: Lanes) -> Imag
     )
 
 
-@shared
-def moments_at(series: Series, rules: tuple[int, int], shift: Lanes) -> Moments:
-    """The moments at e^`shift` times the anchor, under the `rules` for R and for σ."""
-    mean_rule, dispersion_rule = rules
-    uses_laws = dispersion_rule == FROM_LAW
-    is_joint = len(series.discs) > 1
+@inlined
+def theory_at(series: Series, shift: Lanes, with_joint_sums: bool) -> Theory:
+    """At e^`shift` times the anchor."""
     growth = np.exp(shift)
-    grid_value = background = zero = splat(0)
+    grid_value = background = splat(0)
     fit, joint = zero_record(ImageTerms), zero_record(JointSums)
     for index in range(len(series.discs)):
         disc = load_record(series.discs, index, DiscSums)
@@ -164,33 +155,9 @@ def moments_at(series: Series, rules: tuple[int, int], shift: Lanes) -> Moments:
         fit = _merged(fit, image, weight, covers)
         grid_value += weight * (disc.residual - grid_value)
         background += covers * disc.background
-        if is_joint and uses_laws:
+        if with_joint_sums:
             joint = add_image(joint, image, covers)
-
-    position = position_at(series.position, shift)
-    residual = excess = zero
-    sigma = np.sqrt(fit.variance * position.kept)
-    background = clip(background, *_FORMULA_BACKGROUNDS)
-    if uses_laws:
-        features, variance = single_image_features(fit, position)
-        if is_joint:
-            features, variance = joint_features(features, variance, fit, joint)
-        sigma = np.sqrt(variance)
-        store(series.features, 0, features)
-        store(series.features, len(features), sigma)
-        excess, log_factor = moment_laws(features, is_joint)
-        sigma *= np.exp(log_factor)
-    if dispersion_rule == FROM_FORMULA:
-        sigma = sigma * dispersion_correction(fit.counts, background)
-    if mean_rule in (FROM_LAW, FROM_LAW_AND_LEFTOVER):
-        residual = fit.mean * excess
-        if mean_rule == FROM_LAW_AND_LEFTOVER:
-            residual += grid_value * sigma
-    elif mean_rule == FROM_FORMULA:
-        residual = mean_correction(fit.counts, background)
-    elif mean_rule == FROM_GRID:
-        residual = grid_value
-    return Moments(fit.mean, np.fmax(fit.slope, 1), residual, sigma)
+    return Theory(fit, position_at(series.position, shift), joint, grid_value, background)
 
 
 @inlined

@@ -1,4 +1,13 @@
-"""The kernel that reads limits and selection functions from each pixel's response."""
+"""The kernel that reads limits and selection functions from each pixel's response.
+
+It takes sixteen pixels of a row at a time, a segment, and for each:
+
+1. `describe` adds up what does not depend on the amplitude: the threshold, the flags.
+2. `find_root` solves for MEAN, where the mean ΔC meets the threshold.
+3. The moments on either side of MEAN give the shape of the pass probability.
+4. The emulator gives the rest of the selection function, and from it the C curves.
+5. `find_root` solves for each P curve.
+"""
 
 from typing import NamedTuple
 
@@ -9,30 +18,24 @@ from sensmap.calibration.choice import FROM_GRID, FROM_LAW, FROM_LAW_AND_LEFTOVE
 from sensmap.calibration.features import EXCESS, Features
 from sensmap.calibration.laws import true_flux_laws
 from sensmap.compiled.jit import inlined, kernel, shared
-from sensmap.compiled.lanes import WIDTH, Lanes, any_lane, clip, load, load_record, splat, store
-from sensmap.maps.flags import LOW_ON_CHIP_FRACTION, Flag
+from sensmap.compiled.lanes import WIDTH, Lanes, any_lane, clip, load, load_record, store
 from sensmap.maps.kernel.blocks import Block
-from sensmap.maps.kernel.discs import DiscSums, Segment, enter_segment
-from sensmap.maps.kernel.series import Moments, Series, moments_at, set_anchor
+from sensmap.maps.kernel.calibrated import Moments, moments_at
+from sensmap.maps.kernel.discs import Segment, enter_segment
+from sensmap.maps.kernel.pixels import Pixel, describe
+from sensmap.maps.kernel.roots import Root, Search, find_root, no_root
+from sensmap.maps.kernel.series import Series
 from sensmap.maps.selection import Selection, complete_at, pass_shape, true_flux_shape
-from sensmap.theory.moments import TINY
 
-#: The planes of the kernel's output. The curves follow the selection's parameters.
+#: The planes of the kernel's output. The curves follow the selection's parameters: P, then C.
 COUNTS_PER_RATE, R_EML, N_IMAGES, FLAGS, ON_CHIP, SELECTION = range(6)
 CURVES = SELECTION + len(Selection._fields)
 
-_MEASURED = (FROM_LAW, FROM_LAW)
-_FIRST_TRUE_FLUX = Selection._fields.index("half")
-# As shares of the reach. The mean's anchor leads it, towards the usual percentiles.
-_MEAN_REACH, _MEAN_LEAD = 0.8, 0.2
-_TYPICAL_REACH = 0.25
-_LAST_STEP = 2e-3
-_MAX_STEPS = 60
-# With a threshold below R, every amplitude passes. The limit is then this many counts.
-_FEWEST_COUNTS = 1e-3
+_EMULATOR = (FROM_LAW, FROM_LAW)
+# The rows of `guesses`. Each percentile has one after these.
+_MEAN_GUESS, _CROSSING_GUESS, _PERCENTILE_GUESSES = range(3)
 # The probit of noise stays below that of the lowest completeness that can be asked for.
 _MOST_NOISE = -1.7
-_NEAREST_NODE, _OUTSIDE_CALIBRATION, _LOW_ON_CHIP = (int(flag) for flag in Flag)
 
 
 class Question(NamedTuple):
@@ -46,17 +49,6 @@ class Question(NamedTuple):
     ranges: NDArray[np.float32]
 
 
-class Pixel(NamedTuple):
-    """All the images at a segment, whatever the amplitude."""
-
-    images: Lanes
-    threshold: Lanes
-    counts_per_rate: Lanes
-    depth: Lanes  # roughly −ln(limit), up to a constant that neighbouring pixels share
-    on_chip: Lanes
-    flags: Lanes
-
-
 @kernel
 def solve_block(
     block: Block,
@@ -66,14 +58,19 @@ def solve_block(
     guesses: NDArray,
     out: NDArray,
 ) -> None:
-    """Fill `out`, (plane, y, x), at the wanted pixels. Rates are in the block's exposure unit."""
+    """Fill `out`, (plane, y, x), at the wanted pixels. Rates are in the block's exposure unit.
+
+    `guesses`, (2 + percentiles, 2, lane), is working memory: see `Search`.
+    """
     for tile in range(len(block.tiles)):
         left, top, width, height = block.tiles[tile]
         for y in range(top, top + height):
             for x in range(left, left + width, WIDTH):
                 wanted = enter_segment(block, segment, tile, x, y)
                 if any_lane(wanted > 0):
-                    _solve_segment(block, segment, series, question, guesses, out, x, y, wanted)
+                    pixel = describe(segment.discs, question.thresholds, question.ranges)
+                    search = Search(guesses, x // WIDTH % 2, wanted, pixel)
+                    _solve_segment(block, segment, series, question, search, out, x, y)
 
 
 @inlined
@@ -88,145 +85,64 @@ def _solve_segment(
     segment: Segment,
     series: Series,
     question: Question,
-    guesses: NDArray,
+    search: Search,
     out: NDArray,
     x: int,
     y: int,
-    wanted: Lanes,
 ) -> None:
-    pixel = _describe(segment.discs, question)
-    percentiles = len(question.percentile_probits)
-    # A user's grid moves true-flux completeness too. The paper's rules only approximate the
-    # reference fit, so beside them completeness takes a second root, the measured crossing.
-    means = 1 if question.rules[0] in (FROM_LAW_AND_LEFTOVER, FROM_GRID) else 2
+    pixel, rules = search.pixel, question.rules
 
-    # Not the last segment's reach, through which MEAN would depend on the other curves.
-    store(series.reach, 0, splat(_TYPICAL_REACH))
-    anchor, moved, log_limit = splat(np.inf), splat(0), splat(0)
-    for root in range(means + percentiles):
-        probit = question.percentile_probits[root - means] if root >= means else 0.0
-        rules = _MEASURED if 0 < root < means else question.rules
-        # The row above gives the start, moved as the previous root moved.
-        remembered = (root, x // WIDTH % 2)
-        guess = load(guesses, remembered)
-        start = guess - pixel.depth
-        log_rate, anchor, moments = _find_root(
-            block, segment, series, rules, pixel, probit, start + moved, anchor
-        )
-        moved = log_rate - start
-        store(guesses, remembered, np.where(wanted > 0, guess + moved, guess))
-        log_limit = log_rate if root == 0 else log_limit
-        if root == means - 1:
-            if rules[0] == FROM_GRID:
-                measured = moments_at(series, _MEASURED, log_rate - anchor)
-            else:
-                measured = moments
-            selection = _selection(series, pixel, measured, log_limit, log_rate)
-            for index in range(_FIRST_TRUE_FLUX, len(selection)):
-                put(out, (SELECTION + index, y, x), wanted, selection[index])
-            for index in range(len(question.completeness_probits)):
-                limit = complete_at(selection, question.completeness_probits[index])
-                put(out, (CURVES + percentiles + index, y, x), wanted, limit)
-        if root == 0:
-            shape = _pass_shape(series, question, pixel, moments, log_rate - anchor)
-            for index, value in enumerate((np.exp(log_limit), shape[0], shape[1])):
-                put(out, (SELECTION + index, y, x), wanted, value)
-            put(out, (R_EML, y, x), wanted, moments.residual)
-        elif root >= means:
-            put(out, (CURVES + root - means, y, x), wanted, np.exp(log_rate))
+    def write(plane: int, value: Lanes) -> None:
+        put(out, (plane, y, x), search.wanted, value)
 
-    put(out, (COUNTS_PER_RATE, y, x), wanted, pixel.counts_per_rate)
-    put(out, (N_IMAGES, y, x), wanted, pixel.images)
-    put(out, (ON_CHIP, y, x), wanted, pixel.on_chip)
-    put(out, (FLAGS, y, x), wanted, pixel.flags)
+    mean = find_root(block, segment, series, search, _MEAN_GUESS, rules, 0.0, no_root(series))
+    features = _features(series, mean.moments)
+    passing = _pass_shape(series, rules, pixel, mean)
+
+    # The true-flux laws hold where the reference fit's mean ΔC crosses the threshold.
+    crossing, moments = mean, mean.moments
+    if rules[0] == FROM_GRID:  # A user's grid says where that is, and so moves completeness too.
+        moments = moments_at(series, _EMULATOR, mean.log_rate - mean.anchor)
+        features = _features(series, moments)
+    elif rules[0] != FROM_LAW_AND_LEFTOVER:  # The paper's rules only come near it.
+        crossing = find_root(block, segment, series, search, _CROSSING_GUESS, _EMULATOR, 0.0, mean)
+        moments = crossing.moments
+        features = _features(series, moments)
+    laws = true_flux_laws(features, len(series.discs) > 1)
+    selection = _selection(pixel, mean, passing, crossing, moments, laws)
+
+    root, percentiles = crossing, len(question.percentile_probits)
+    for index in range(percentiles):
+        guess, probit = _PERCENTILE_GUESSES + index, np.float64(question.percentile_probits[index])
+        root = find_root(block, segment, series, search, guess, rules, probit, root)
+        write(CURVES + index, np.exp(root.log_rate))
+    for index in range(len(question.completeness_probits)):
+        limit = complete_at(selection, question.completeness_probits[index])
+        write(CURVES + percentiles + index, limit)
+    for index in range(len(selection)):
+        write(SELECTION + index, selection[index])
+    write(R_EML, mean.moments.residual)
+    write(COUNTS_PER_RATE, pixel.counts_per_rate)
+    write(N_IMAGES, pixel.images)
+    write(ON_CHIP, pixel.on_chip)
+    write(FLAGS, pixel.flags)
 
 
 @shared
-def _describe(discs: NDArray, question: Question) -> Pixel:
-    images = counts_per_rate = core = background = sharpness = aliasing = on_chip = nearest = splat(
-        0
-    )
-    for image in range(len(discs)):
-        disc = load_record(discs, image, DiscSums)
-        covers, counts = np.where(disc.share > 0, 1, 0), disc.share * disc.exposure
-        images += covers
-        counts_per_rate += counts
-        core += disc.share * disc.core_exposure
-        background += covers * disc.background
-        sharpness += counts * disc.sharpness
-        aliasing += counts * disc.aliasing
-        on_chip += counts * disc.on_chip
-        nearest += covers * disc.nearest_node
-
-    threshold = splat(0)
-    for count in range(1, len(question.thresholds)):
-        threshold = np.where(images > count - 0.5, question.thresholds[count], threshold)
-    outside = splat(0)
-    values = (background / images, sharpness / counts_per_rate, images, aliasing / counts_per_rate)
-    for index, value in enumerate(values):
-        beyond = (value < question.ranges[index, 0]) | (value > question.ranges[index, 1])
-        outside = np.where(beyond, _OUTSIDE_CALIBRATION, outside)
-    on_chip = on_chip / counts_per_rate
-    flags = (
-        outside
-        + np.where(nearest > 0, _NEAREST_NODE, 0)
-        + np.where(on_chip < LOW_ON_CHIP_FRACTION, _LOW_ON_CHIP, 0)
-    )
-    depth = 0.75 * np.log(np.fmax(core, TINY))
-    return Pixel(images, threshold, counts_per_rate, depth, on_chip, flags)
-
-
-@shared
-def _find_root(
-    block: Block,
-    segment: Segment,
-    series: Series,
-    rules: tuple[int, int],
-    pixel: Pixel,
-    probit: float,
-    log_rate: Lanes,
-    anchor: Lanes,
-) -> tuple[Lanes, Lanes, Moments]:
-    """Solve μ₃ₚ + R + zσ = threshold. Returns ln(rate), the anchor, and the last moments."""
-    live = pixel.images > 0
-    lowest = np.log(_FEWEST_COUNTS / np.fmax(pixel.counts_per_rate, TINY))
-    log_rate = np.where(live, np.fmax(log_rate, lowest + 7), 0)
-    step = last_excess = splat(0)
-    longest = splat(3)
-    # The mean stays close to its anchor, since the selection function is read around it.
-    reach = _MEAN_REACH if probit == 0 else 1 / max(abs(probit) / 1.3, 1)
-    lead = _MEAN_LEAD if probit == 0 else 0.0
-    for _ in range(_MAX_STEPS):
-        if any_lane(live & (abs(log_rate - anchor) > reach * load(series.reach, 0))):
-            anchor = log_rate + lead * load(series.reach, 0)
-            set_anchor(block, segment, series, anchor)
-        moments = moments_at(series, rules, log_rate - anchor)
-        excess = moments.theory + moments.residual + probit * moments.sigma - pixel.threshold
-
-        # Newton's step for a power law, with the secant once steps are short. A slope that is
-        # kept positive leaves the search only rising crossings, of which the largest is one.
-        theory_slope = np.fmax(moments.theory * moments.slope, TINY)
-        newton = theory_slope + probit * moments.sigma * (1.5 * moments.slope - 1)
-        secant = (excess - last_excess) / step
-        slope = np.where((abs(step) > 1e-4) & (abs(step) < 0.2), secant, newton)
-        slope = np.fmax(slope, 0.15 * theory_slope)
-        longest = np.where(excess * last_excess < 0, np.fmax(0.7 * abs(step), _LAST_STEP), longest)
-        step = np.log(np.fmax(1 - moments.slope * excess / slope, 0.2)) / moments.slope
-        step = np.fmax(np.fmin(step, longest), np.fmax(-longest, lowest - log_rate))
-        step = np.where(live, step, 0)
-        log_rate, last_excess = log_rate + step, excess
-        if not any_lane(abs(step) > _LAST_STEP * 0.99):
-            break
-    return log_rate, anchor, moments
+def _features(series: Series, moments: Moments) -> Features:
+    """The emulator's variables where `moments`, the last ones asked for, were taken."""
+    store(series.features, EXCESS, moments.residual / moments.theory)
+    return load_record(series.features, 0, Features)
 
 
 @inlined
 def _pass_shape(
-    series: Series, question: Question, pixel: Pixel, at_limit: Moments, shift: Lanes
+    series: Series, rules: tuple[int, int], pixel: Pixel, mean: Root
 ) -> tuple[Lanes, Lanes]:
+    """From the probits of passing at about 1σ below and above MEAN."""
+    at_limit, shift = mean.moments, mean.log_rate - mean.anchor
     step = clip(at_limit.sigma / (at_limit.theory * at_limit.slope), 0.01, 0.4)
-    below = moments_at(series, question.rules, shift - step)
-    above = moments_at(series, question.rules, shift + step)
+    below, above = moments_at(series, rules, shift - step), moments_at(series, rules, shift + step)
     return pass_shape(
         (below.theory + below.residual - pixel.threshold) / np.fmax(below.sigma, 1e-3),
         (above.theory + above.residual - pixel.threshold) / np.fmax(above.sigma, 1e-3),
@@ -236,35 +152,31 @@ def _pass_shape(
 
 @inlined
 def _selection(
-    series: Series,
     pixel: Pixel,
+    mean: Root,
+    passing: tuple[Lanes, Lanes],
+    crossing: Root,
     moments: Moments,
-    log_limit: Lanes,
-    log_reference: Lanes,
+    laws: tuple,
 ) -> Selection:
-    """All but the pass probability's shape.
-
-    The true-flux laws hold where the reference fit's mean ΔC crosses the threshold, which is where
-    `moments` and the response's features were last taken.
-    """
-    store(series.features, EXCESS, moments.residual / moments.theory)
-    values = true_flux_laws(load_record(series.features, 0, Features), len(series.discs) > 1)
-    mean = np.fmax(moments.theory, 0.5)
+    """`moments` and the true-flux `laws` are those at `crossing`."""
+    theory = np.fmax(moments.theory, 0.5)
     half, steepness, widening, noise, scatter, growth, search_bias, floor_bias = true_flux_shape(
-        mean, moments.slope, mean + moments.residual, pixel.images, values
+        theory, moments.slope, theory + moments.residual, pixel.images, laws
     )
-    unit = np.exp(log_reference - log_limit)
+    # Those are in units of the crossing, and a `Selection` is in units of MEAN.
+    unit = np.exp(crossing.log_rate - mean.log_rate)
     variance = 1 + growth * (1 / unit - 1)
     return Selection(
-        np.exp(log_limit),
-        splat(0),
-        splat(0),
-        half * unit,
-        steepness / unit,
-        widening,
-        np.fmin(noise, _MOST_NOISE),
-        scatter * unit * np.sqrt(variance),
-        growth / (unit * variance),
-        search_bias * unit,
-        floor_bias * unit,
+        limit=np.exp(mean.log_rate),
+        pass_slope=passing[0],
+        pass_bend=passing[1],
+        half=half * unit,
+        steepness=steepness / unit,
+        widening=widening,
+        noise=np.fmin(noise, _MOST_NOISE),
+        scatter=scatter * unit * np.sqrt(variance),
+        scatter_growth=growth / (unit * variance),
+        search_bias=search_bias * unit,
+        floor_bias=floor_bias * unit,
     )

@@ -20,9 +20,14 @@ _FLUX_RADIUS_ARCSEC = 300.0
 
 @dataclass(frozen=True, eq=False)
 class EpicPsf(EllipticalPsf):
-    """A built-in PSF. The shipped calibration has a residual grid for each `camera`."""
+    """A built-in PSF."""
 
     camera: str = ""
+
+    @property
+    def leftover(self) -> tuple[tuple[float, ...], ...]:
+        """What the emulator leaves of R: rows of off-axis angle, sector, and R in units of σ."""
+        return _rows("leftover.csv", self.camera)
 
 
 def epic_psf(
@@ -49,9 +54,13 @@ def epic_psf(
     )
 
 
-@cache
 def _table(camera: str) -> NDArray[np.float64]:
     """Energy, off-axis angle, r₀, α and e, each of shape (energy, angle)."""
-    lines = files(__package__).joinpath("psf.csv").read_text().splitlines()
-    rows = np.array([row[1:] for row in csv.reader(lines) if row[0] == camera], float)
+    rows = np.array(_rows("psf.csv", camera))
     return rows.T.reshape(5, len(set(rows[:, 0])), -1)
+
+
+@cache
+def _rows(name: str, camera: str) -> tuple[tuple[float, ...], ...]:
+    lines = files(__package__).joinpath(name).read_text().splitlines()
+    return tuple(tuple(map(float, row[1:])) for row in csv.reader(lines) if row[0] == camera)
