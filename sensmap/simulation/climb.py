@@ -11,7 +11,7 @@ import numpy as np
 
 from sensmap.compiled.jit import inlined, shared
 from sensmap.compiled.lanes import WIDTH, load, splat, store, total
-from sensmap.simulation.scene import SEARCH_REACH, Photons, Scene, Taps, taps_at
+from sensmap.simulation.scene import SEARCH_REACH, Photons, Scene, Taps, acceptance_at, taps_at
 
 # Short steps keep the fit on the hill where it starts. In pixels.
 _FIRST_STEP = 0.5
@@ -105,7 +105,7 @@ def _image_surface(scene: Scene, photons: Photons, image: int, start: int, taps:
         spline = spline * photons.leverage[image, pixel]
         ratios[0, pixel] = max(total(spline * taps.value), np.float32(0))
         ratios[1, pixel], ratios[2, pixel] = total(spline * taps.x), total(spline * taps.y)
-    acceptance = load(scene.acceptance, (image, start))
+    acceptance = acceptance_at(scene, image, start)
     expected = total(acceptance * taps.value)
     a = _amplitude(photons, image, expected)
     photons.amplitudes[_TRIAL, image] = a

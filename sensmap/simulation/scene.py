@@ -10,18 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.compiled.jit import inlined, kernel
-from sensmap.compiled.lanes import WIDTH, Lanes, load, padded, store
+from sensmap.compiled.lanes import WIDTH, Lanes, load, padded, splat, store
 from sensmap.errors import SensmapError
 from sensmap.maps.field import Field, Image, disc_offsets
+from sensmap.psf.base import Psf
+from sensmap.psf.geometry import Geometry
 
 #: The fit stays within this many pixels of the target pixel's centre, along each axis.
 SEARCH_REACH = 3
 # Room for the spline's outer taps, and for its filter to forget the edge.
 _MARGIN = SEARCH_REACH + 2
+#: For a scene that serves too few fits to repay tabulating its acceptance.
+NO_ACCEPTANCE = np.empty((0, 0), np.float32)
 
 # The cubic B-spline's four pieces, by power of t; then the same by lane, for x and for y.
 _PIECES = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
-_BASIS = np.array([np.repeat(_PIECES, 4, axis=1), np.tile(_PIECES, 4)], np.float32, order="C")
+BASIS = np.array([np.repeat(_PIECES, 4, axis=1), np.tile(_PIECES, 4)], np.float32, order="C")
 
 
 class Scene(NamedTuple):
@@ -33,7 +37,7 @@ class Scene(NamedTuple):
     counts_shares: NDArray[np.float64]  # each image's part of the total counts
     counts_per_rate: float
     spline: NDArray[np.float32]  # (image, flat index)
-    acceptance: NDArray[np.float32]  # the spline of Σ gain × p
+    acceptance: NDArray[np.float32]  # the spline of Σ gain × p, or `NO_ACCEPTANCE`
     cells: NDArray[np.int64]  # each disc pixel's offset in the flat index
     stride: int
     oversampling: int
@@ -56,13 +60,9 @@ class Scene(NamedTuple):
         counts = np.sum(p * exposure, axis=1) / p.sum(axis=1)
         gain = (exposure / counts.sum()).astype(np.float32)
 
-        sharpness = np.sum(stamps[:, 1:] ** 2, axis=(1, 2)) / np.sum(stamps[:, 0] ** 2, axis=1)
-        oversampling = 4 if sharpness.max() < 1.5 else 8
-        half = int(field.ecut) + _MARGIN
-        spline = np.array([_spline(image, source, half, oversampling) for image in images])
-        stride = spline.shape[2] * 4
-        spline = spline.reshape(len(images), -1)
-        cells = (offsets + int(field.ecut)) @ (4, stride) * oversampling
+        layout = SplineLayout(int(field.ecut), needed_oversampling(stamps))
+        spline = np.array([layout.coefficients(im.psf, im.geometry, source)[0] for im in images])
+        cells, stride, oversampling = layout.cells(offsets), layout.stride, layout.oversampling
         span = 2 * _MARGIN * oversampling
         acceptance = np.zeros((len(images), span * stride), np.float32)
         _accumulate(spline, gain, cells, stride, span, acceptance)
@@ -76,7 +76,7 @@ class Scene(NamedTuple):
             cells,
             stride,
             oversampling,
-            _BASIS,
+            BASIS,
         )
 
     @property
@@ -103,15 +103,40 @@ def cut_out(image: Image, pixels: NDArray) -> NDArray[np.float64]:
     return values
 
 
-def _spline(image: Image, source: NDArray, half: int, oversampling: int) -> NDArray[np.float32]:
-    """Coefficients of shape (y, x, 4), where the last axis holds four successive rows."""
-    from scipy.ndimage import spline_filter
+def needed_oversampling(stamps: NDArray[np.float32]) -> int:
+    """The knots per pixel that follow the sharpest of these `Psf.pixel_fractions` to 1e-4."""
+    sharpness = np.sum(stamps[:, 1:] ** 2, axis=(1, 2)) / np.sum(stamps[:, 0] ** 2, axis=1)
+    return 4 if sharpness.max() < 1.5 else 8
 
-    steps = np.arange(-half * oversampling, half * oversampling + WIDTH // 4) / oversampling
-    offsets = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
-    p = image.psf.pixel_fractions(image.geometry, source, offsets)[0, 0]
-    coefficients = spline_filter(p.reshape(len(steps), -1), output=np.float32)
-    return np.lib.stride_tricks.sliding_window_view(coefficients, 4, axis=0)
+
+class SplineLayout(NamedTuple):
+    """A spline for pixels within `reach` of the target, with `oversampling` knots per pixel."""
+
+    reach: int
+    oversampling: int
+
+    @property
+    def _knots(self) -> NDArray[np.float64]:
+        half = (self.reach + _MARGIN) * self.oversampling
+        return np.arange(-half, half + WIDTH // 4) / self.oversampling
+
+    @property
+    def stride(self) -> int:
+        return 4 * len(self._knots)
+
+    def cells(self, offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+        return (offsets + self.reach) @ (4, self.stride) * self.oversampling
+
+    def coefficients(self, psf: Psf, geometry: Geometry, sources: NDArray) -> NDArray[np.float32]:
+        """For each source, the flat form of (y, x, 4), whose last axis is four successive rows."""
+        from scipy.ndimage import spline_filter1d
+
+        knots = self._knots
+        offsets = np.stack(np.meshgrid(knots, knots), axis=-1).reshape(-1, 2)
+        p = psf.pixel_fractions(geometry, sources, offsets)[:, 0].reshape(-1, *[len(knots)] * 2)
+        for axis in (1, 2):
+            p = spline_filter1d(p, axis=axis, output=np.float32)
+        return np.lib.stride_tricks.sliding_window_view(p, 4, axis=1).reshape(len(sources), -1)
 
 
 @kernel
@@ -121,10 +146,23 @@ def _accumulate(
     for image in range(len(spline)):
         for row in range(span):
             for index in range(row * stride, row * stride + 4 * span, WIDTH):
-                summed = load(acceptance, (image, index))
-                for cell in range(len(cells)):
-                    summed += gain[image, cell] * load(spline, (image, index + cells[cell]))
-                store(acceptance, (image, index), summed)
+                store(acceptance, (image, index), _accepted(spline, gain, cells, image, index))
+
+
+@inlined
+def _accepted(spline: NDArray, gain: NDArray, cells: NDArray, image: int, start: int) -> Lanes:
+    summed = splat(0)
+    for cell in range(np.uint64(len(cells))):
+        summed += gain[image, cell] * load(spline, (image, start + cells[cell]))
+    return summed
+
+
+@inlined
+def acceptance_at(scene: Scene, image: int, start: int) -> Lanes:
+    """The sixteen coefficients of Σ gain × p."""
+    if len(scene.acceptance):
+        return load(scene.acceptance, (image, start))
+    return _accepted(scene.spline, scene.gain, scene.cells, image, start)
 
 
 class Taps(NamedTuple):
