@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from astropy.io import fits
 from astropy.wcs import WCS
-from numpy.typing import NDArray
 
+from sensmap.io.images import SkyImage
 from sensmap.missions.bands import Band
 from sensmap.missions.ecf import Conversion, Spectrum
 from sensmap.missions.facts import Facts, Product, keyword, standard_facts
@@ -56,6 +56,24 @@ class LoadedPsf:
     paths: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
     energy_kev: float | None = None
+
+
+@dataclass(frozen=True)
+class FoundAxis:
+    """What an exposure map or a mask shows of where the telescope looked.
+
+    Attributes
+    ----------
+    pixel, origin
+        The optical axis as (x, y) in that image, if it shows, and a few words on how.
+    mode
+        Takes the place of `Facts.mode`, where the image belies the header.
+    """
+
+    pixel: tuple[float, float] | None = None
+    origin: str = ""
+    mode: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 class Mission:
@@ -110,9 +128,9 @@ class Mission:
         """The PSF in a file of the mission's own format, for a map on `wcs`; else None."""
         return None
 
-    def find_axis(self, facts: Facts, coverage: NDArray) -> tuple[float, float] | None:
-        """The optical axis as a pixel of an exposure map or mask, where headers cannot give it."""
-        return None
+    def find_axis(self, facts: Facts, coverage: SkyImage, *, is_exposure: bool) -> FoundAxis:
+        """From an exposure map, else a mask or a background, where headers cannot give it."""
+        return FoundAxis()
 
     def conversion(self, facts: Facts, spectrum: Spectrum | None) -> Conversion | None:
         """How the camera counts a spectrum. None stands for that of the mission's catalogue."""

@@ -72,10 +72,22 @@ def joint_ecfs(conversions: Sequence[Conversion], bands: Sequence[Band]) -> list
     """Each image's rate per unit of flux in the union of the bands, if all have an ECF."""
     ecfs = []
     for conversion, band in zip(conversions, bands, strict=True):
-        if (own := conversion.ecf(band)) is None:
+        # A cut between two of a camera's bands moves counts from one to the other, and no more.
+        own = [other for same, other in zip(conversions, bands, strict=True) if same == conversion]
+        whole = band if conversion.ecf(band) else _span(band, own)
+        if (ecf := conversion.ecf(whole)) is None:
             return None
-        ecfs.append(own * conversion.flux(band) / union_flux_share(bands, conversion.flux))
+        share = conversion.flux(whole) / union_flux_share(bands, conversion.flux)
+        ecfs.append(ecf * share * (conversion.rate(band) / conversion.rate(whole)))
     return ecfs
+
+
+def _span(band: Band, others: Sequence[Band]) -> Band:
+    """A band with all that adjoin it, one after another."""
+    for other in others:
+        if band.high == other.low or band.low == other.high:
+            return _span(Band(min(band.low, other.low), max(band.high, other.high)), others)
+    return band
 
 
 def check_ecf(ecf: float) -> None:

@@ -1,6 +1,6 @@
 """The optical axis and the detector's orientation, placed on a pixel grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from astropy.wcs import WCS
@@ -33,11 +33,15 @@ _STEPS = np.array([[0.5, -0.5, 0, 0], [0, 0, 0.5, -0.5]])
 
 @dataclass(frozen=True)
 class Placement:
-    """A geometry, the RA and Dec of its axis, where that came from, and any assumption made."""
+    """A geometry, the RA and Dec of its axis, where that came from, and any assumption made.
+
+    `facts` are the image's, corrected by what its exposed field shows.
+    """
 
     geometry: Geometry
     axis: RaDec | None
     origin: str
+    facts: Facts
     notes: tuple[str, ...] = ()
 
 
@@ -54,9 +58,14 @@ def place(
         )
     pointing = facts.pointing if facts.pointing and _is_near(image, facts.pointing) else None
     axis, origin, note = _find_axis(image, facts, pointing, given_axis)
-    coverage = coverage or image
-    if given_axis is None and (pixel := mission_of(facts.camera).find_axis(facts, coverage.data)):
-        axis, origin = _position_of(coverage, np.array(pixel)), "middle of the exposed field"
+    notes = (note,) if note and find_camera(facts.camera).mounting else ()
+    if given_axis is None:
+        shown = coverage or image
+        is_exposure = coverage is not None and coverage.data.dtype.kind == "f"
+        found = mission_of(facts.camera).find_axis(facts, shown, is_exposure=is_exposure)
+        facts, notes = replace(facts, mode=found.mode or facts.mode), notes + found.notes
+        if found.pixel:
+            axis, origin = _position_of(shown, np.array(found.pixel)), found.origin
 
     x, y = radec_to_pixel(image.wcs, *axis)
     # The roll is measured from north at the pointing, which near a pole differs from the axis's.
@@ -64,8 +73,7 @@ def place(
     around = unit_vectors(*pixel_to_radec(image.wcs, x + _STEPS[0], y + _STEPS[1]))
     to_sky = east_north @ (around[::2] - around[1::2]).T / _ARCSEC
     geometry = Geometry((float(x), float(y)), to_sky, _sky_to_detector(facts) @ to_sky)
-    matters = note and find_camera(facts.camera).mounting
-    return Placement(geometry, axis, origin, (note,) if matters else ())
+    return Placement(geometry, axis, origin, facts, notes)
 
 
 def move_geometry(geometry: Geometry, source: WCS, target: WCS) -> Geometry:
@@ -130,7 +138,7 @@ def _place_on_detector(image: SkyImage, facts: Facts, given_axis: RaDec | None) 
     else:
         to_sky, to_detector = matrix, _UNROLLED @ matrix
     geometry = Geometry((float(axis[0]), float(axis[1])), to_sky, to_detector)
-    return Placement(geometry, given_axis, origin)
+    return Placement(geometry, given_axis, origin, facts)
 
 
 def _sky_to_detector(facts: Facts) -> NDArray[np.float64]:

@@ -15,7 +15,7 @@ import re
 from dataclasses import replace
 
 from sensmap.missions.bands import Band
-from sensmap.missions.base import Camera, LoadedPsf, Mission
+from sensmap.missions.base import Camera, FoundAxis, LoadedPsf, Mission
 from sensmap.missions.facts import Product, number
 from sensmap.psf.profiles import GaussianPsf
 
@@ -39,8 +39,8 @@ class Kestrel(Mission):
     def psf(self, facts, energy_kev):
         return LoadedPsf(GaussianPsf(10 * energy_kev), "built in")
 
-    def find_axis(self, facts, coverage):
-        return 7.0, 9.0
+    def find_axis(self, facts, coverage, is_exposure):
+        return FoundAxis((7.0, 9.0), "the handbook")
 
     def conversion(self, facts, spectrum):
         return Flat()

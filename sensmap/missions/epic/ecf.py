@@ -1,12 +1,16 @@
 """Energy conversion factors of the EPIC cameras, in 1e11 ct cm² erg⁻¹."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import pairwise
 from math import sqrt
 
 import numpy as np
 
+from sensmap.errors import SensmapError
 from sensmap.missions.bands import BANDS, EDGES_KEV, FLUX_SHARES, Band
+from sensmap.missions.ecf import Spectrum
+from sensmap.missions.tabulated import TabulatedConversion, ecfxa_origin, ecfxa_table
 
 # The 3XMM catalogue's values for bands 1, 2, 3, 4, 5, 9, 6, 7 and 8, in that order.
 _COLUMNS = (1, 2, 3, 4, 5, 9, 6, 7, 8)
@@ -49,6 +53,23 @@ class CatalogueConversion:
         return psf_energy_kev(band)
 
 
+@cache
+def spectrum_conversion(
+    camera: str, filter_name: str | None, date: str | None, spectrum: Spectrum
+) -> TabulatedConversion:
+    """From `ecfxa`, for the response of that date. With an unknown filter it gives no flux."""
+    from ecfxa import XMMEPIC
+
+    plain = _plain(filter_name)
+    known = plain in XMMEPIC.filters
+    epic = partial(XMMEPIC, f"E{camera.upper()}", plain if known else _TYPICAL_FILTER, date=date)
+    try:
+        table = ecfxa_table(epic, "1 2 3 4 5 HARD 6 7 8 9 SOFT", spectrum)
+    except ValueError:
+        raise SensmapError(f"--spectrum: XMM-Newton has no ECFs for DATE-OBS {date}") from None
+    return TabulatedConversion(ecfxa_origin(spectrum), table, gives_flux=known)
+
+
 def catalogue_ecf(camera: str | None, filter_name: str | None, band: Band | None) -> float | None:
     """The ECF for the flux in `band` itself, or None where the catalogue's values give none.
 
@@ -80,7 +101,11 @@ def psf_energy_kev(band: Band) -> float:
 
 
 def _row(camera: str | None, filter_name: str | None) -> tuple[float, ...] | None:
-    return _3XMM.get((camera or "", (filter_name or "").strip().rstrip("12").capitalize()))
+    return _3XMM.get((camera or "", _plain(filter_name)))
+
+
+def _plain(filter_name: str | None) -> str:
+    return (filter_name or "").strip().rstrip("12").capitalize()
 
 
 def _rate(row: tuple[float, ...], band: Band) -> float:

@@ -12,7 +12,7 @@ from sensmap.missions.bands import BANDS, DEFAULT_BAND, Band
 from sensmap.missions.base import LoadedPsf, Mission
 from sensmap.missions.ecf import Conversion, Spectrum
 from sensmap.missions.epic.cameras import CAMERAS
-from sensmap.missions.epic.ecf import CatalogueConversion
+from sensmap.missions.epic.ecf import CatalogueConversion, spectrum_conversion
 from sensmap.missions.facts import (
     BACKGROUND,
     COUNTS,
@@ -81,6 +81,8 @@ class Epic(Mission):
         return LoadedPsf(psf, f"{name} at {energy_kev:.3g} keV", energy_kev=energy_kev)
 
     def conversion(self, facts: Facts, spectrum: Spectrum | None) -> Conversion:
+        if spectrum is not None:
+            return spectrum_conversion(str(facts.camera), facts.filter, facts.date, spectrum)
         return CatalogueConversion(str(facts.camera), facts.filter)
 
     def parse_name(self, path: Path) -> Product | None:

@@ -1,17 +1,56 @@
 """eROSITA's seven telescope modules, and the conventions of eSASS."""
 
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 from astropy.io import fits
 
-from sensmap.missions.base import Camera, LoadedPsf, Mission
-from sensmap.missions.facts import Facts, Product, keyword, standard_facts
+from sensmap.errors import SensmapError
+from sensmap.io.images import SkyImage
+from sensmap.missions.bands import Band
+from sensmap.missions.base import Camera, FoundAxis, LoadedPsf, Mission
+from sensmap.missions.ecf import Conversion, Spectrum
+from sensmap.missions.erosita.axis import Footprint
+from sensmap.missions.erosita.ecf import erosita_conversion
+from sensmap.missions.facts import (
+    BACKGROUND,
+    COUNTS,
+    MASK,
+    MERGED_EXPOSURE,
+    Facts,
+    Product,
+    band_between,
+    keyword,
+    number,
+    standard_facts,
+)
+from sensmap.sky.frames import plane_matrix
 
 #: The modules merged, as eSASS usually gives them.
 MERGED = "eROSITA"
+POINTING, SURVEY, SCAN = "POINTING", "SURVEY", "SCAN"
 #: Core radius in arcsec and slope: a third party's fit to the survey-averaged PSF.
 SURVEY_KING = (8.64, 1.502)
-_MODULES = [f"TM{number}" for number in range(1, 8)]
+#: The archive's band numbers, in keV. Users' own runs number theirs freely.
+ARCHIVE_BANDS = {
+    **{1: (0.2, 0.6), 2: (0.6, 2.3), 3: (2.3, 5.0), 4: (0.2, 2.3)},
+    **{5: (0.2, 0.5), 6: (0.5, 1.0), 7: (1.0, 2.0)},
+}
+_MODULES = [f"TM{index}" for index in range(1, 8)]
+_KINDS = {
+    "BACKGRIMAGE": BACKGROUND,
+    "EXPOSUREMAP": MERGED_EXPOSURE,
+    "DETECTIONMASK": MASK,
+    "DETMASK": MASK,
+    "IMAGE": COUNTS,
+}
+#: Such as ``em01_056102_024_BackgrImage_c010.fits.gz``: the survey, the tile and the band.
+_NAME = re.compile(
+    rf"([A-Z]{{2}}\d\d)_(\d{{6}})_0\d(\d)_({'|'.join(_KINDS)})_(\d{{3}}_)?C\d{{3}}\.FITS(\.GZ)?"
+)
 
 
 class Erosita(Mission):
@@ -20,20 +59,77 @@ class Erosita(Mission):
         Camera(MERGED, r"(srg)?erosita"),
         *(Camera(f"{MERGED} {module}", rf"(erosita)?{module.lower()}") for module in _MODULES),
     )
+    default_band = Band(*ARCHIVE_BANDS[4])
+    subfolders = (r"(DET|EXP)_\d{3}",)
+    has_tiles = True
     band_likelihood_dof = 2
 
     def read_facts(self, header: fits.Header, product: Product | None) -> Facts:
-        instrument = keyword(header, "INSTRUME").upper()
+        facts, instrument = standard_facts(header), keyword(header, "INSTRUME").upper()
         listed = {keyword(header, f"INSTRUM{index}").upper() for index in range(1, 8)}
         modules = frozenset({instrument} if instrument in _MODULES else listed) & set(_MODULES)
+        mode = keyword(header, "OBS_MODE").upper() or None
+        tile = keyword(header, "SKYFIELD").lstrip("0") or (product and product.obs_id.lstrip("0"))
         return replace(
-            standard_facts(header),
+            facts,
             camera=f"{MERGED} {min(modules)}" if len(modules) == 1 else MERGED,
+            band=_band(header, product),
+            # Its filters are fixed, and the keyword says FILTER.
+            filter=None,
+            mode=mode,
             modules=modules or None,
+            tile=tile.zfill(6) if tile and mode != POINTING else None,
         )
+
+    def own_band(self, band: Band) -> Band:
+        if band.name.isdigit():
+            raise SensmapError(
+                f"band {band}: eROSITA's runs number their bands freely, so give LO:HI in keV"
+            )
+        return band.in_kev()
 
     def psf(self, facts: Facts, energy_kev: float) -> LoadedPsf:
         from sensmap.psf.profiles import KingPsf
 
         note = "the eROSITA PSF is one survey-averaged King profile, unchecked against its CALDB"
         return LoadedPsf(KingPsf(*SURVEY_KING), "built in", notes=(note,))
+
+    def find_axis(self, facts: Facts, coverage: SkyImage, *, is_exposure: bool) -> FoundAxis:
+        if facts.mode != POINTING:
+            return FoundAxis()
+        pixel_arcsec = float(np.sqrt(abs(np.linalg.det(plane_matrix(coverage.wcs)))))
+        footprint = Footprint(coverage.data, pixel_arcsec)
+        if pixel := footprint.centre_of_rim():
+            return FoundAxis(pixel, "centre of the exposed disc")
+        if footprint.is_wider_than_one_field():
+            note = "the exposed area is wider than one pointing, and is taken for a scan"
+            return FoundAxis(mode=SCAN, notes=(note,))
+        if is_exposure and (pixel := footprint.peak()):
+            return FoundAxis(pixel, "peak of the exposure")
+        note = (
+            "the maps do not show the field's centre, and RA_PNT can be 11 arcmin from the "
+            "optical axis: give --optical-axis"
+        )
+        return FoundAxis(notes=(note,))
+
+    def conversion(self, facts: Facts, spectrum: Spectrum | None) -> Conversion:
+        return erosita_conversion(spectrum, merged=facts.camera == MERGED)
+
+    def parse_name(self, path: Path) -> Product | None:
+        if match := _NAME.fullmatch(path.name.upper()):
+            survey, tile, band, kind = match.groups()[:4]
+            return Product(path, tile, MERGED, survey, _KINDS[kind], int(band), merged=True)
+        return None
+
+    def folder_bands(self, present: Collection[int]) -> Sequence[int]:
+        """The main catalogue's band; else those of the hard sample; else the narrow ones."""
+        return next((bands for bands in ([4], [1, 2, 3]) if set(bands) & set(present)), [5, 6, 7])
+
+
+def _band(header: fits.Header, product: Product | None) -> Band | None:
+    low, high = number(header, "EMIN1"), number(header, "EMAX1")
+    if low is not None and high is not None:
+        band = band_between(low, high)
+    else:
+        band = band_between(*ARCHIVE_BANDS.get(product.band, (0, 0))) if product else None
+    return band and band.in_kev()
