@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.table import Table
+from scipy.stats import poisson
 
 import sensmap
 from sensmap.cli import main, make_sensmap
@@ -63,7 +64,12 @@ def test_the_tutorial_recovers_the_true_counts(tutorial):
 
 def test_the_tutorials_limits_keep_their_promises(tutorial):
     table = Table.read(tutorial / "check.ecsv")
-    assert np.all(abs(table["MEASURED"] - table["PROMISED"]) < 0.02 + 2 * table["ERROR"])
+    curves, noise = table[table["CURVE"] != "NOISE"], table[table["CURVE"] == "NOISE"]
+    assert np.all(abs(curves["MEASURED"] - curves["PROMISED"]) < 0.02 + 2 * curves["ERROR"])
+    # About one empty field in a thousand passes, so the detections are a small Poisson number.
+    trials = noise["N_PIXELS"] * table.meta["FITS"]
+    low, high = poisson.interval(0.99, trials @ noise["PROMISED"])
+    assert 0 < low <= round(trials @ noise["MEASURED"]) <= high
 
 
 @pytest.fixture(scope="module")
@@ -150,5 +156,7 @@ def test_links_and_the_scripts_that_a_page_names_exist(page):
         name, _, anchor = link.partition("#")
         target = page.parent / name if name else page
         assert target.exists() and (not anchor or anchor in anchors(target)), link
-    for script in re.findall(r"\b(?:scripts|tests)/[\w/]+\.py", text(page)):
+    for script in re.findall(r"\b(?:scripts|sensmap|tests)/[\w/]+\.py", text(page)):
         assert (ROOT / script).is_file(), script
+    for module in re.findall(r"-m (scripts[\w.]*\w)", text(page)):
+        assert (ROOT / f"{module.replace('.', '/')}.py").is_file(), module

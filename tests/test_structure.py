@@ -1,6 +1,7 @@
 """The public names, and the direction of the imports."""
 
 import ast
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -13,6 +14,12 @@ import sensmap
 from sensmap.cli.main import COMMANDS
 
 PACKAGE = Path(sensmap.__file__).parent
+ROOT = Path(__file__).parents[1]
+SCRIPTS = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in sorted(ROOT.glob("scripts/**/*.py"))
+    if path.stem != "gammapy_limits"  # It runs in gammapy's own environment.
+]
 #: Each may import only from those before it.
 LAYERS = [
     *("version", "errors", "astropy_types", "compiled", "theory", "psf", "sky", "io", "missions"),
@@ -84,3 +91,23 @@ def test_the_benchmark_leaves_out_no_function_and_no_command():
     functions = {name for name in sensmap.__all__ if isfunction(getattr(sensmap, name))}
     assert functions <= {job.function.__name__ for job in jobs}
     assert {"make-sensmap", *COMMANDS} <= {job.command for job in jobs}
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_script_still_finds_what_it_imports(script):
+    assert import_module(script).__doc__
+
+
+def test_the_architecture_page_lists_the_folders_in_their_order():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    folders = [name for name in LAYERS if (PACKAGE / name / "__init__.py").exists()]
+    assert re.findall(r"^\| `(\w+)/` \|", page, re.M) == folders
+
+
+def test_each_module_that_the_architecture_page_names_exists():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    named = re.findall(r"[\w/]+\.pyi?\b", page)
+    files = [
+        path for top in ("sensmap", "scripts", "tests") for path in (ROOT / top).rglob("*.py*")
+    ]
+    assert [name for name in named if not any(path.match(name) for path in files)] == []

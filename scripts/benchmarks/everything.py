@@ -12,6 +12,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -164,7 +165,7 @@ def best_of(measure: Callable[[], tuple]) -> tuple:
 
 def time_function(job: Job, workload: Workload) -> tuple[float]:
     arguments, options = job.arguments(workload)
-    if "overwrite" in (getattr(job.function, "__kwdefaults__", None) or {}):
+    if "overwrite" in signature(job.function).parameters:
         options["overwrite"] = True
     start = time.perf_counter()
     job.function(*arguments, **options)
