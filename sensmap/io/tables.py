@@ -1,34 +1,35 @@
-"""The one reader of tables that people type or save, and case-blind access to their columns."""
+"""The one reader of tables, and access to their columns by loose names and in known units."""
 
-import gzip
 import re
 import warnings
 import zlib
 from collections.abc import Iterable
 from difflib import get_close_matches
-from io import BytesIO
 from os import PathLike
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
-from astropy.io import fits
 from astropy.table import Column, Table
 from astropy.utils.exceptions import AstropyWarning
 from numpy.typing import NDArray
 
 from sensmap.errors import SensmapError
-from sensmap.io.text_tables import MISSING, name_key, parse_text_table
+from sensmap.io.cells import name_key, text_to_numbers
+from sensmap.io.fitsfiles import split_extension
+from sensmap.io.table_formats import parse_table
+from sensmap.io.units import amplitude_kind, parse_unit, scale_to, standard_amplitudes
 
 TableSource: TypeAlias = str | PathLike[str] | Table
 
-_FORMAT_BY_START = {b"# %ECSV": "ascii.ecsv", b"<?xml": "votable", b"<VOTABLE": "votable"}
-_FORMAT_BY_SUFFIX = {".html": "ascii.html", ".ipac": "ascii.ipac", ".mrt": "ascii.mrt"}
-_FORMAT_BY_SUFFIX |= {".rdb": "ascii.rdb", ".tex": "ascii.latex"}
-_SPREADSHEET_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _COLUMNS_LISTED = 12
-_UNIT_IN_NAME = re.compile(r"\s*[(\[].*[)\]]\s*$")
-_STRUCTURAL_KEYWORDS = {"SIMPLE", "BITPIX", "EXTEND", "CHECKSUM", "DATASUM", "COMMENT", "HISTORY"}
+_UNIT_IN_NAME = re.compile(r"\s*[(\[](.*)[)\]]\s*$")
+_FUNCTION = re.compile(
+    r"(?i)(log|log10|lg|N|P)\s*\([^/]*\)"
+)  # log(S) has no unit, siemens or other.
+_LOGARITHM_NAME = re.compile(r"(?i)(log|lg)")
+_NAME_SIGNS = {"FLUX": "flux|erg|cgs", "RATE": "rate|/s", "COUNTS": "cts|count"}
+# No amplitude is so faint: such a logarithm stands for none, as -99 often does.
+_LOWEST_LOG = -30
 
 
 def read_table(
@@ -38,19 +39,19 @@ def read_table(
     text: Iterable[str] = (),
     hdu: str | None = None,
 ) -> Table:
-    """Read FITS, ECSV, VOTable or separated text, gzipped or not, going by the file's content.
+    """Read FITS, ECSV, VOTable, CDS, AAS, IPAC or separated text, going by the file's content.
 
     Text may be separated by commas, semicolons, tabs, bars or blanks, and may have a title,
     comments, empty rows, a commented header, or no header (``col1``, ``col2``, ...). An empty
-    cell is NaN among numbers and ``""`` among text. Digits with a leading zero stay text.
+    cell is masked among numbers and ``""`` among text. Digits with a leading zero stay text.
 
     Parameters
     ----------
     source
-        A path. A table is returned as it is.
+        A path, gzipped or not; ``file[NAME]`` picks one of its tables. A table is returned as is.
     expect
-        Column names, any of which marks the header row. Give them where the rows may hold no
-        numbers, since such a row looks like a title or a header.
+        Column names, the likeliest first. They pick one of several tables, and mark the header
+        of text whose rows may hold no numbers, since such a row looks like a title or a header.
     text
         Columns of a text file that stay text whatever they hold.
     hdu
@@ -59,12 +60,12 @@ def read_table(
     """
     if isinstance(source, Table):
         return source
-    path = Path(source)
+    path, wanted = split_extension(source)
     try:
         with warnings.catch_warnings():
             # Mission files are full of units and cards that astropy frowns upon.
             warnings.simplefilter("ignore", AstropyWarning)
-            return _parse(_contents(path), path, expect, text, hdu)
+            return parse_table(path, list(expect), list(text), wanted, hdu)
     except UnicodeDecodeError:
         raise SensmapError(f"{path}: not FITS or UTF-8 text; save it as UTF-8") from None
     except SensmapError as error:
@@ -110,68 +111,53 @@ def column(table: Table, *names: str, source: object = "table") -> Column:
     return table[found]
 
 
-def numbers(table: Table, *names: str, source: object = "table") -> NDArray[np.float64]:
-    """A `column` as floats, with NaN where a cell is empty or masked."""
+def numbers(
+    table: Table, *names: str, source: object = "table", unit: str | None = None
+) -> NDArray[np.float64]:
+    """A `column` as floats, with NaN where a cell is empty; in `unit`, if it declares another."""
     values = column(table, *names, source=source)
+    where = f"{source}: column {values.info.name}"
     if values.dtype.kind in "biuf":
         with np.errstate(invalid="ignore"):  # The XMM pipeline writes signalling NaNs.
             floats = np.ma.filled(np.ma.array(values, subok=False).astype(float), np.nan)
-            return np.where(np.isnan(floats), np.nan, floats)
-    cells = [str(cell).strip() for cell in np.ma.filled(values.astype(str), "")]
-    bad = [cell for cell in cells if cell.lower() not in MISSING and not _is_float(cell)]
-    if bad:
-        # One odd cell keeps a column of decimal commas as text, and it is the one to name.
-        cell = next((cell for cell in bad if not _is_float(cell.replace(",", "."))), bad[0])
-        advice = "; write numbers as 1234.5" if re.match(r"[-+]?[.,]?\d", cell) else ""
-        where = f"column {values.name}, row {cells.index(cell) + 1}"
-        raise SensmapError(f"{source}: {where}: {cell!r} is not a number{advice}")
-    return np.array([np.nan if cell.lower() in MISSING else float(cell) for cell in cells])
+            floats = np.where(np.isnan(floats), np.nan, floats)
+    else:
+        floats = text_to_numbers(np.ma.filled(values.astype(str), ""), where)
+    if unit is None:
+        return floats
+    if parse_unit(declared_unit(values))[1]:
+        floats = 10**floats
+    return floats * scale_to(declared_unit(values), unit, where)
 
 
-def _is_float(cell: str) -> bool:
-    try:
-        float(cell)
-    except ValueError:
-        return False
-    return True
+def declared_unit(values: Column) -> str:
+    """A column's unit as text: its own, or else what its name has in brackets."""
+    if values.unit is not None and str(values.unit):
+        return str(values.unit)
+    in_name = _UNIT_IN_NAME.search(values.info.name)
+    return in_name[1] if in_name and not _FUNCTION.fullmatch(values.info.name) else ""
 
 
-def _contents(path: Path) -> bytes:
-    contents = path.read_bytes()
-    return gzip.decompress(contents) if contents.startswith(b"\x1f\x8b") else contents
+def quantity_shown(values: Column) -> str | None:
+    """``FLUX``, ``RATE`` or ``COUNTS``, as a column's unit shows, or else its name."""
+    if kind := amplitude_kind(declared_unit(values)):
+        return kind[0]
+    name = values.info.name.lower()
+    return next((kind for kind, signs in _NAME_SIGNS.items() if re.search(signs, name)), None)
 
 
-def _parse(
-    contents: bytes, path: Path, expect: Iterable[str], text: Iterable[str], hdu: str | None
-) -> Table:
-    if contents.startswith(b"SIMPLE  ="):
-        return _fits_table(contents, hdu)
-    if contents.startswith(_SPREADSHEET_STARTS):
-        raise SensmapError("a spreadsheet or an archive; save the table as CSV")
-    decoded = contents.decode("utf-8-sig")
-    start = decoded.lstrip()[:8].encode()
-    known = next((name for key, name in _FORMAT_BY_START.items() if start.startswith(key)), None)
-    known = known or _FORMAT_BY_SUFFIX.get(path.suffix.lower())
-    if known is None and re.match(
-        r"(\\.*\n)*\|.*\|\s*\n\|\s*(double|float|long|int|char)", decoded
-    ):
-        known = "ascii.ipac"
-    if known == "votable":
-        return Table.read(BytesIO(contents), format=known)
-    if known:
-        return Table.read(decoded.splitlines(), format=known)
-    return parse_text_table(decoded, expect=expect, text=text)
+def amplitude_column(
+    table: Table, name: str, quantity: str | None = None, *, source: object = "table"
+) -> NDArray[np.float64]:
+    """Fluxes, rates or counts, linear and in sensmap's unit. Negative values are left as they are.
 
-
-def _fits_table(contents: bytes, preferred: str | None) -> Table:
-    with fits.open(BytesIO(contents)) as hdus:
-        tables = [hdu for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
-        if not tables:
-            raise SensmapError("the FITS file holds no table")
-        chosen = next((hdu for hdu in tables if hdu.name == preferred), tables[0])
-        table = Table.read(chosen, unit_parse_strict="silent", mask_invalid=False)
-        for key, value in hdus[0].header.items():
-            if key and key not in _STRUCTURAL_KEYWORDS and not key.startswith("NAXIS"):
-                table.meta.setdefault(key, value)
-    table.convert_bytestring_to_unicode()
-    return table
+    A column holds logarithms if its unit or its name says so, or if it is negative throughout.
+    """
+    own = column(table, name, source=source)
+    values, unit = numbers(table, name, source=source), declared_unit(own)
+    is_negative = np.any((values < 0) & (values > _LOWEST_LOG)) and not np.any(values >= 0)
+    if (is_declared := parse_unit(unit)[1]) or is_negative or _LOGARITHM_NAME.match(own.info.name):
+        values = np.where(values > _LOWEST_LOG, np.minimum(values, 300), np.nan)
+        values = values if is_declared else 10**values
+    where = f"{source}: column {own.info.name}"
+    return standard_amplitudes(values, unit, where, quantity or quantity_shown(own))[0]

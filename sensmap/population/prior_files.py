@@ -1,6 +1,5 @@
 """Source counts from a table, as a prior."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +7,17 @@ import numpy as np
 from astropy.table import Table
 
 from sensmap.errors import SensmapError
-from sensmap.io.tables import TableSource, find_column, numbers, read_table, source_name
+from sensmap.io.tables import (
+    TableSource,
+    column,
+    declared_unit,
+    find_column,
+    numbers,
+    quantity_shown,
+    read_table,
+    source_name,
+)
+from sensmap.io.units import parse_unit, scale_to
 from sensmap.population.priors import Floats, Prior
 
 _AMPLITUDES = ("S", "FLUX", "RATE", "COUNTS")
@@ -45,11 +54,17 @@ def read_prior(source: TableSource, *, faint_bound: float, quantity: str, unit: 
             f"{name}: a prior needs the columns S (or LOG_S), and N_CUM for N(>S) or DN_DS for "
             f"dN/dS; it has {', '.join(table.colnames[:12])}"
         )
-    _check_quantity(table, amplitude, quantity, unit, name)
-    amplitudes = numbers(table, amplitude, source=name)
-    if amplitude.lower().startswith("log"):
+    own, declared = table[amplitude], declared_unit(table[amplitude])
+    if quantity_shown(own) not in (None, quantity):
+        raise SensmapError(
+            f"{name}: the prior must go by the map's {quantity.lower()} in {unit}, "
+            f"but it has {amplitude}{f' in {declared}' if declared else ''}"
+        )
+    amplitudes, scale = numbers(table, amplitude, source=name), scale_to(declared, unit, name)
+    if amplitude.lower().startswith("log") or parse_unit(declared)[1]:
         amplitudes = 10 ** np.minimum(amplitudes, 300)
-    values = numbers(table, *kind, source=name)
+    amplitudes = amplitudes * scale
+    values = _per_deg2(table, kind, unit, scale, name)
     prior = _NUMBERS[kind](amplitudes, values, faint_bound=faint_bound, name=name)
     if amplitudes.min() > faint_bound * _FARTHEST or amplitudes.max() < faint_bound:
         raise SensmapError(
@@ -59,11 +74,11 @@ def read_prior(source: TableSource, *, faint_bound: float, quantity: str, unit: 
     return prior
 
 
-def _check_quantity(table: Table, amplitude: str, quantity: str, unit: str, name: str) -> None:
-    named = re.search("FLUX|RATE|COUNTS", amplitude.upper())
-    own_unit = table[amplitude].unit
-    if (named and named[0] != quantity) or (own_unit and own_unit != unit):
-        raise SensmapError(
-            f"{name}: the prior must go by the map's {quantity.lower()} in {unit}, "
-            f"but it has {amplitude}{f' in {own_unit}' if own_unit else ''}"
-        )
+def _per_deg2(table: Table, kind: tuple[str, ...], unit: str, scale: float, name: str) -> Floats:
+    """The numbers of sources. Unless it declares otherwise, dN/dS is per unit of the table's S."""
+    if "DN_DS" not in kind:
+        return numbers(table, *kind, source=name, unit="deg-2")
+    declared = parse_unit(declared_unit(column(table, *kind)))[0]
+    if declared is None or declared.is_equivalent("deg-2"):
+        return numbers(table, *kind, source=name, unit="deg-2") / scale
+    return numbers(table, *kind, source=name, unit=f"deg-2 / ({unit})")

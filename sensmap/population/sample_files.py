@@ -1,5 +1,6 @@
 """What a luminosity function reads beside the catalogue: samples, photo-z and the rate table."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,14 +11,23 @@ from numpy.typing import NDArray
 
 from sensmap.catalogues.reading import Catalogue
 from sensmap.errors import SensmapError
-from sensmap.io.tables import TableSource, column, find_column, numbers, read_table, source_name
+from sensmap.io.tables import (
+    TableSource,
+    column,
+    declared_unit,
+    find_column,
+    numbers,
+    read_table,
+    source_name,
+)
+from sensmap.io.units import STANDARD, amplitude_kind, parse_unit, scale_to
 from sensmap.population.source_points import Samples, Tabulated
 from sensmap.population.universe import RateTable
 
 ID = ("ID", "SOURCE", "SOURCE_ID", "SRC_ID", "NAME")
 LOG_L = ("LOG_L", "LOGL", "LOG_LX", "LOGLX", "log(L)")
 REDSHIFT = ("Z", "REDSHIFT")
-LOG_NH = ("LOG_NH", "LOGNH", "LOG_N_H", "log(nH)")
+LOG_NH = ("LOG_NH", "LOGNH", "LOG_N_H", "log(nH)", "NH", "N_H")
 
 Columns = dict[str, NDArray[np.float64]]
 
@@ -50,9 +60,10 @@ class PerSource:
         self, source: TableSource, required: dict[str, tuple], optional: dict[str, tuple]
     ) -> Iterator[tuple[int, Columns, str]]:
         def columns_of(table: Table, name: str) -> Columns:
+            table = _without_likelihood(table)
             present = {key: names for key, names in optional.items() if find_column(table, *names)}
             wanted = (required | present).items()
-            return {key: numbers(table, *names, source=name) for key, names in wanted}
+            return {key: _quantity(table, key, names, name) for key, names in wanted}
 
         if isinstance(source, str) and self.catalogue.has(source):
             folder = Path(self.catalogue.name).parent
@@ -62,7 +73,7 @@ class PerSource:
                     yield index, columns_of(read_table(path), str(path)), str(path)
             return
         name = source_name(source, "the table of samples")
-        table = read_table(source)
+        table = read_table(source, expect=[n for names in required.values() for n in names])
         self.files.extend([] if isinstance(source, Table) else [Path(source)])
         columns = columns_of(table, name)
         for index, label, rows in self._groups(table, name):
@@ -111,21 +122,59 @@ def _distinct_labels(
 
 def sources_of_samples(table: Table, id_column: str | None, name: str) -> Catalogue:
     """A catalogue with a row for each source in a table of samples: that source's first."""
-    if not find_column(table, *LOG_L):
+    if not find_column(_without_likelihood(table), *LOG_L):
         raise SensmapError(f"{name}: give --flux-column, or --samples with a column LOG_L")
     identifiers = _distinct_labels(table, *((id_column,) if id_column else ID), source=name)[1]
     first = np.sort(np.unique(identifiers, return_index=True)[1])
     return Catalogue(table[first], name, first + 1)
 
 
-def absolute_log_nh(log_nh: NDArray[np.float64], where: str) -> NDArray[np.float64]:
-    """log₁₀ N_H in cm⁻², also from the 10²² cm⁻² that XSPEC and BXA count in."""
-    known = log_nh[np.isfinite(log_nh)]
-    if np.all(np.abs(known) < 10):
-        return log_nh + 22
-    if np.any((known < 15) | (known > 30)):
-        raise SensmapError(f"{where}: N_H must be given as its log, such as 22.5, or left empty")
+def log_column_densities(table: Table, *names: str, source: object) -> NDArray[np.float64]:
+    """A column of N_H as its log in cm⁻², with NaN for none.
+
+    A logarithm may be of the 10²² cm⁻² that XSPEC and BXA count in. Small numbers may as well be
+    linear in that unit, so the column's name or unit must say which they are.
+    """
+    own = column(table, *names, source=source)
+    values, unit = numbers(table, *names, source=source), declared_unit(own)
+    where, known = f"{source}: column {own.name}", values[np.isfinite(values)]
+    scale = scale_to(unit, "cm-2", where)
+    is_log = parse_unit(unit)[1] or bool(re.search(r"(?i)log|^lg", own.name))
+    if not is_log and (scale != 1 or np.any(known > 1e10)):
+        # 0 is unabsorbed, and a negative value stands for none.
+        linear = np.where(values >= 0, np.where(values > 0, values * scale, 1e20), np.nan)
+        log_nh = np.log10(linear)
+    elif scale != 1 or not np.all(np.abs(known) < 10):
+        log_nh = values + np.log10(scale)
+    elif is_log or not len(known) or len(set(known[known < 0])) > 1:  # One may stand for none.
+        log_nh = values + 22
+    else:
+        raise SensmapError(
+            f"{where}: {known[0]:g} may be N_H in 1e22 cm-2, or the log of that; "
+            f"name the column '{own.name} (1e22 cm-2)' or LOG_NH"
+        )
+    if np.any((log_nh < 15) | (log_nh > 28)):
+        raise SensmapError(
+            f"{where}: give N_H as its log, such as 22.5, or with its unit, or leave it empty"
+        )
     return log_nh
+
+
+def _without_likelihood(table: Table) -> Table:
+    """UltraNest's samples start with their weight and `logl`, which is their log-likelihood."""
+    if [name.lower() for name in table.colnames[:2]] != ["weight", "logl"]:
+        return table
+    return table if table.colnames[1] == "logL" else table[[table.colnames[0], *table.colnames[2:]]]
+
+
+def _quantity(table: Table, key: str, names: tuple[str, ...], source: str) -> NDArray[np.float64]:
+    if key == "log_nh":
+        return log_column_densities(table, *names, source=source)
+    values = numbers(table, *names, source=source)
+    if key != "log_l":
+        return values
+    own = column(table, *names)
+    return values + np.log10(scale_to(declared_unit(own), "erg s-1", f"{source}: {own.name}"))
 
 
 def _flattened(columns: Columns, name: str) -> Columns:
@@ -149,9 +198,10 @@ def _samples(columns: Columns, where: str) -> Samples:
         raise SensmapError(f"{where}: a sample has an empty or infinite value")
     if not (weight.any() and np.all(weight >= 0) and np.all(prior > 0)):
         raise SensmapError(f"{where}: needs samples with WEIGHT >= 0 and PRIOR > 0")
-    if log_l.max() > 60:
-        raise SensmapError(f"{where}: LOG_L must be log10 of erg/s, such as 44.2")
-    log_nh = None if log_nh is None else absolute_log_nh(log_nh, where)
+    if not 25 < log_l.max() <= 60:
+        raise SensmapError(
+            f"{where}: LOG_L must be log10 of erg/s, such as 44.2, and not a log-likelihood"
+        )
     return Samples(log_l, redshift, log_nh, weight / prior)
 
 
@@ -168,11 +218,16 @@ def read_rate_table(source: TableSource, highest_redshift: float) -> tuple[RateT
     """A table of `Z`, `LOG_NH` and `RATE_PER_L` or `FLUX_PER_L`; and ``RATE`` or ``FLUX``."""
     table, name = read_table(source), source_name(source, "the rate table")
     values = ("RATE_PER_L", "FLUX_PER_L", "RATE")
-    redshift, log_nh, rate = (numbers(table, *n, source=name) for n in (REDSHIFT, LOG_NH, values))
+    quantity = "FLUX" if find_column(table, *values) == find_column(table, values[1]) else "RATE"
+    redshift, rate = (numbers(table, *n, source=name) for n in (REDSHIFT, values))
+    log_nh = log_column_densities(table, *LOG_NH, source=name)
+    unit = declared_unit(column(table, *values))
+    per_luminosity = "" if amplitude_kind(unit) else " erg-1 s"  # It may be given for 1 erg/s.
+    rate = rate * scale_to(unit, STANDARD[quantity] + per_luminosity, name)
     if not np.all((redshift > 0) & np.isfinite(redshift + log_nh + rate) & (rate >= 0)):
         raise SensmapError(f"{name}: every row needs a redshift > 0, a log N_H and a rate >= 0")
     (redshifts, row), (columns, place) = (
-        np.unique(axis, return_inverse=True) for axis in (redshift, absolute_log_nh(log_nh, name))
+        np.unique(axis, return_inverse=True) for axis in (redshift, log_nh)
     )
     grid = np.full((len(redshifts), len(columns)), np.nan)
     grid[row, place] = np.log10(np.maximum(rate, 1e-99))
@@ -187,5 +242,4 @@ def read_rate_table(source: TableSource, highest_redshift: float) -> tuple[RateT
             f"{name}: ends at z = {redshifts[-1]:g}, but the model runs to {highest_redshift:g}; "
             "extend it, or lower --redshift-range"
         )
-    quantity = "FLUX" if find_column(table, *values) == find_column(table, values[1]) else "RATE"
     return RateTable(redshifts, columns, grid), quantity

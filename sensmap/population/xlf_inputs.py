@@ -19,7 +19,7 @@ from sensmap.population.matching import fitted_flux_curve, log_fluxes
 from sensmap.population.mesh import cells
 from sensmap.population.models import LDDE, GridModel, LuminosityModel
 from sensmap.population.report import Report
-from sensmap.population.sample_files import PerSource, absolute_log_nh, read_rate_table
+from sensmap.population.sample_files import PerSource, log_column_densities, read_rate_table
 from sensmap.population.source_points import Domain, Sources
 from sensmap.population.universe import MAX_REDSHIFT, RateTable
 
@@ -114,7 +114,7 @@ def gather_sources(
         given = catalogue.numbers(redshift_column)
         redshift = np.where((given > 0) & (given < MAX_REDSHIFT), given, np.nan)
     if nh_column is not None:
-        log_nh = absolute_log_nh(catalogue.numbers(nh_column), catalogue.name)
+        log_nh = log_column_densities(catalogue.table, nh_column, source=catalogue.name)
     sampled = {} if samples is None else reader.samples(samples)
     distributions = {} if photoz is None else reader.photoz(photoz)
     sources = Sources(log_flux, redshift, log_nh, distributions, sampled)

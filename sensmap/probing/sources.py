@@ -4,17 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from sensmap.catalogues.measurements import (
-    ON_CHIP_COUNTS,
-    Measurements,
-    amplitudes_in,
-    find_measurements,
-    quantity_shown,
-)
-from sensmap.catalogues.reading import Catalogue
+from sensmap.catalogues.measurements import Measurements, find_measurements
+from sensmap.catalogues.reading import ON_CHIP_COUNTS, Catalogue
 from sensmap.coverage.reading import checked_quantity
 from sensmap.errors import SensmapError
-from sensmap.io.tables import TableSource, read_table
+from sensmap.io.tables import TableSource
 from sensmap.population.priors import Floats
 from sensmap.probing.places import LoadedResult, Places
 
@@ -35,15 +29,10 @@ def choose_measurements(
     if quantity and not flux_column:
         raise SensmapError("quantity says what flux-column holds; give that too")
     if not (flux_column and detml_column):
-        has_more_rows = catalogue.has("ID_INST") and catalogue.has("ID_BAND")
-        every = read_table(source, hdu="SRCLIST") if has_more_rows else catalogue.table
-        found = find_measurements(catalogue, every, result.images, result.quantities)
-    if flux_column:
-        shown = quantity_shown(catalogue, flux_column)
-        keeps_shown = quantity is None or (quantity, shown) == ("COUNTS", ON_CHIP_COUNTS)
-        quantity = (shown if keeps_shown else quantity) or result.quantities[-1]
-        amplitudes = amplitudes_in(catalogue, flux_column, quantity)
-        found = replace(found, amplitudes=amplitudes, quantity=quantity, origin=flux_column)
+        found = find_measurements(catalogue, result.images, result.quantities)
+    if flux_column and (own := catalogue.amplitudes(flux_column, quantity)):
+        quantity = own.quantity or result.quantities[-1]
+        found = replace(found, amplitudes=own.values, quantity=quantity, origin=flux_column)
     if found.quantity and found.quantity not in (ON_CHIP_COUNTS, *result.quantities):
         reason = f"{found.origin} is a {found.quantity.lower()}, which the map does not have"
         if flux_column:
@@ -59,16 +48,14 @@ def choose_measurements(
 
 def source_positions(result: LoadedResult, catalogue: Catalogue) -> tuple[Floats, Floats, bool]:
     """RA and Dec, or else pixel positions; and whether it is the latter."""
-    has_pixels = (
-        result.setup is not None and catalogue.has(*X_COLUMNS) and catalogue.has(*Y_COLUMNS)
-    )
-    if result.has_sky and (catalogue.has_positions or not has_pixels):
+    pixels = None if result.setup is None else catalogue.pixel_positions()
+    if result.has_sky and (catalogue.has_positions or pixels is None):
         return *catalogue.positions(), False
-    if not has_pixels:
+    if pixels is None:
         raise SensmapError(
             f"{catalogue.name}: the map has no sky coordinates, so it needs X_IMA and Y_IMA"
         )
-    return catalogue.numbers(*X_COLUMNS) - 1, catalogue.numbers(*Y_COLUMNS) - 1, True
+    return *pixels, True
 
 
 def fitted_amplitudes(

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ import numpy as np
 from astropy.table import Table
 
 from sensmap.errors import SensmapError
+from sensmap.io.cells import MISSING, name_key
 from sensmap.io.fitsfiles import split_extension
 from sensmap.io.tables import TableSource, column, find_column, numbers, read_table, source_name
-from sensmap.io.text_tables import MISSING
-from sensmap.missions.epic.pipeline import is_pipeline_folder, parse_product, scan_folder
+from sensmap.missions.folders import is_pipeline_folder, scan_folder
+from sensmap.missions.registry import parse_product
 
 #: The columns of a manifest, each with the other names that it may go by.
 COLUMNS = {
@@ -29,7 +31,14 @@ COLUMNS = {
     "psf": (),
 }
 _IMAGES = ("background", "exposure", "mask")
-_NUMBERS = ("ecf", "sky_background")
+#: The columns of numbers, and their units.
+_NUMBERS = {"ecf": "1e11 count cm2 erg-1", "sky_background": "count s-1 arcmin-2"}
+# Words of the options that no column sets. Another column with one of them is surely meant to.
+_SETTINGS = (
+    *("detml", "mlmin", "likemin", "threshold", "ecut", "cutrad", "calibration", "percentile"),
+    *("completeness", "method", "eef", "extent", "spectrum", "gamma", "nh", "axis", "region"),
+    *("include", "exclude", "select", "overlap", "camera", "filter", "emin", "emax", "prior"),
+)
 _PROFILE = re.compile(r"(?i)\s*(king|gaussian)\s*:")
 
 
@@ -50,12 +59,13 @@ def list_pointings(source: TableSource, select: Any = None) -> list[Listing]:
     if path.is_dir():
         return _from_folder(path, select)
     names = [name for key, others in COLUMNS.items() for name in (key, *others)]
-    words = [name for key in COLUMNS.keys() - _NUMBERS for name in (key, *COLUMNS[key])]
+    words = [name for key in COLUMNS.keys() - _NUMBERS.keys() for name in (key, *COLUMNS[key])]
     table = read_table(path, expect=names, text=words)
     return _from_table(table, path.parent, source_name(source), select)
 
 
 def _from_table(table: Table, folder: Path, name: str, select: Any) -> list[Listing]:
+    _refuse_unknown_settings(table, name)
     present = [key for key, others in COLUMNS.items() if find_column(table, key, *others)]
     cells = {
         key: _cells(table, key, folder, name)
@@ -79,10 +89,28 @@ def _from_table(table: Table, folder: Path, name: str, select: Any) -> list[List
     return [_from_rows(pointing, its_rows, select) for pointing, its_rows in rows.items()]
 
 
+def _refuse_unknown_settings(table: Table, manifest: str) -> None:
+    """Other columns may hold notes, but one that looks like a setting must not pass unheeded."""
+    names = [name for key, others in COLUMNS.items() for name in (key, *others)]
+    known = {find_column(table, name) for name in names}
+    hints = {name.replace("_", ""): name for name in (*names, *_SETTINGS)}
+    for own in (own for own in table.colnames if own not in known):
+        words = re.findall("[a-z]+", name_key(own))
+        if not words or words[0] in ("note", "notes", "comment", "comments"):
+            continue
+        spellings = ("".join(words), *words)
+        near = [hints[n] for word in spellings for n in get_close_matches(word, hints, 1, 0.84)]
+        if near and not {near[0], *words} & {"pointing", *COLUMNS["pointing"]}:
+            raise SensmapError(
+                f"{manifest}: column {own!r} looks like a setting, but a manifest has only "
+                f"{', '.join(COLUMNS)}; use one of those or an option, or rename it note_{own}"
+            )
+
+
 def _cells(table: Table, key: str, folder: Path, name: str) -> list[Any]:
     """A column, with None for empty cells and with paths made absolute."""
     if key in _NUMBERS:
-        values = numbers(table, key, *COLUMNS[key], source=name).tolist()
+        values = numbers(table, key, *COLUMNS[key], source=name, unit=_NUMBERS[key]).tolist()
         return [None if np.isnan(value) else value for value in values]
     given = column(table, key, *COLUMNS[key], source=name)
     texts = [str(cell).strip() for cell in np.ma.filled(given.astype(str), "")]

@@ -24,6 +24,7 @@ SPELLINGS = {
     "empty columns": ",name, flux , z,\n,a, 1.5e-14 , 0.5,\n,b, 2e-15, -1.25,\n",
     "units in names": "name,Flux (cgs),z\na,1.5e-14,0.5\nb,2e-15,-1.25\n",
     "row of units": "name,flux,z\n,erg/s/cm2,\na,1.5e-14,0.5\nb,2e-15,-1.25\n",
+    "VizieR": "name;flux;z\n ;mW/m2; \n----;----;--\na;1.5e-14;0.5\nb;2e-15;-1.25\n",
     "bars": "| name | flux | z |\n|---|---|---|\n| a | 1.5e-14 | 0.5 |\n| b | 2e-15 | -1.25 |\n",
     "line break in a cell": 'name,flux,z\n"a\nx",1.5e-14,0.5\nb,2e-15,-1.25\n',
 }
@@ -79,6 +80,13 @@ def test_text_stays_text(read):
 def test_expected_names_find_the_header_among_rows_of_text(read, header):
     table = read(f'My survey\n{header}\na "my b.fits"\nb c.fits\n', expect=["Pointing"])
     assert list(column(table, "background")) == ["my b.fits", "c.fits"]
+
+
+@pytest.mark.parametrize("name", ["arches", "deg2", "(north)"])
+def test_a_first_row_of_names_is_no_row_of_units(read, name):
+    contents = f"pointing,background\n{name},a.fits\n0123456789,b.fits\n"
+    table = read(contents, expect=["pointing"], text=["pointing"])
+    assert list(column(table, "pointing")) == [name, "0123456789"]
 
 
 def test_no_header_and_empty_cells(read):

@@ -83,3 +83,20 @@ def test_cells_go_before_options_which_fill_the_empty_ones(tmp_path):
     rows = [rows[0] | {"psf": "gaussian:20"}, rows[1] | {"pointing": "1"}]
     (fit,) = covering_fits(run(tmp_path, rows, psf="gaussian:9").folder, 150, 2)
     assert [image.psf.label for image in fit.field.images] == ["gaussian:20", "gaussian:9"]
+
+
+@pytest.mark.parametrize(
+    "name", ["ecf_1e11", "detml", "DET_ML", "Mask file 2", "instrumnet", "ecut"]
+)
+def test_a_column_that_looks_like_a_setting_is_refused(tmp_path, name):
+    (tmp_path / "m.csv").write_text(f"pointing,background,exposure,{name}\na,b.fits,e.fits,2\n")
+    with pytest.raises(SensmapError, match=f"column '{name}' looks like a setting"):
+        list_pointings(tmp_path / "m.csv")
+
+
+def test_notes_pass_and_units_count(tmp_path):
+    header = "pointing,background,exposure,ecf (ct cm2/erg),target,RA,date,note_detml"
+    rows = "arches,b.fits,e.fits,2e11,x,,,\n0123456789,c.fits,f.fits,3e11,y,1.5,2020,6\n"
+    (tmp_path / "m.csv").write_text(f"{header}\n{rows}")
+    found = {each.name: each.options["ecf"] for each in list_pointings(tmp_path / "m.csv")}
+    assert found == {"arches": [pytest.approx(2)], "0123456789": [pytest.approx(3)]}
