@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 from astropy.io import fits
+from numpy.typing import NDArray
 
 from sensmap.api.table_result import TableResult
 from sensmap.astropy_types import takes_astropy
 from sensmap.coverage import two_columns
 from sensmap.coverage.coverage import Coverage, curve_among
 from sensmap.coverage.footprint import Footprint, SkyPiece, footprint_hdu
-from sensmap.coverage.hdus import amplitude_unit
 from sensmap.coverage.reading import checked_quantity, own_coverage
 from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike, check_output
@@ -26,9 +26,9 @@ from sensmap.io.outputs import (
     write_hdulist,
     write_table,
 )
+from sensmap.io.units import STANDARD, standard_amplitudes
 
 _OUR_MAP = re.compile(r"(COUNTS|RATE|FLUX)_(\w+)")
-_BY_UNIT = {"erg": "FLUX", r"/ ?s|s\W*-1": "RATE", r"^(count|ct)s?$": "COUNTS"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,8 +112,8 @@ def sky_coverage(
             whole = _within(whole, _own_maps(whole), quantity, include, exclude)
     else:
         image = read_image(limit_map, role="limit map")
-        name, unit, meta = _one_curve(image, quantity)
-        quantity, maps = meta["QUANTITY"], {name: SkyPiece(lambda: (image.data, image.wcs))}
+        name, limits, unit, meta = _one_curve(image, quantity)
+        quantity, maps = meta["QUANTITY"], {name: SkyPiece(lambda: (limits, image.wcs))}
         files = [split_extension(limit_map)[0]] if image.path else []
         whole = _within(
             Coverage(image.name, {}, {}, inputs=files), maps, quantity, include, exclude
@@ -151,24 +151,22 @@ def _own_maps(coverage: Coverage) -> dict[str, SkyPiece]:
     return {curve: pieces[0] for curve, pieces in maps.items() if pieces}
 
 
-def _one_curve(image: SkyImage, quantity: str | None) -> tuple[str, str, dict[str, Any]]:
-    """The name of an image's curve, its unit, and the table's meta."""
-    unit = str(image.header.get("BUNIT", ""))
+def _one_curve(image: SkyImage, quantity: str | None) -> tuple[str, NDArray, str, dict[str, Any]]:
+    """The name of an image's curve, its limits in sensmap's unit, that unit, and a table's meta."""
+    name, meta = "MEAN", {"MEANING": "pixels whose limit is at most S"}
     if ours := _OUR_MAP.fullmatch(str(image.header.get("EXTNAME", ""))):
         if quantity not in (None, ours[1]):
             raise SensmapError(f"{image.name}: holds {ours[1]}, not {quantity}")
-        return ours[2], unit or amplitude_unit(ours[1]), {"QUANTITY": ours[1]}
-    named = next((q for sign, q in _BY_UNIT.items() if re.search(sign, unit.lower())), None)
-    quantity = quantity or named or _quantity_by_size(image)
-    meta = {"QUANTITY": quantity, "MEANING": "pixels whose limit is at most S"}
-    # Only a scale factor or photons set a BUNIT apart from the usual unit.
-    is_special = named is not None and re.search(r"^\s*\d|ph", unit)
-    return "MEAN", unit if is_special else amplitude_unit(quantity), meta
+        quantity, name, meta = ours[1], ours[2], {}
+    declared = image.header.get("BUNIT")
+    limits, shown, unit = standard_amplitudes(image.data, declared, image.name, quantity)
+    quantity = shown or _quantity_by_size(limits)
+    return name, limits, unit or STANDARD[quantity], {"QUANTITY": quantity, **meta}
 
 
-def _quantity_by_size(image: SkyImage) -> str:
+def _quantity_by_size(limits: NDArray) -> str:
     """Maps seldom name their unit, but fluxes, rates and counts lie many decades apart."""
-    faintest = np.min(image.data, where=image.data > 0, initial=image.data.dtype.type(1))
+    faintest = np.min(limits, where=limits > 0, initial=limits.dtype.type(1))
     return "FLUX" if faintest < 1e-9 else "RATE" if faintest < 1 else "COUNTS"
 
 

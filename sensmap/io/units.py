@@ -100,3 +100,34 @@ def standard_amplitudes(
         with np.errstate(over="ignore"):
             values = 10.0**values
     return values if scale == 1 else values * scale, shown, unit
+
+
+def exposure_scale(declared: object, where: str) -> tuple[float, str]:
+    """The factor that brings an exposure map to ``s`` or ``cm2 s``, and which of the two."""
+    unit = _without_events(declared)
+    if unit.is_equivalent("cm2"):
+        raise SensmapError(
+            f"{where}: is an effective area (BUNIT {declared!r}); multiply it by the live time"
+        )
+    known = ((float(unit.to(own)), own) for own in ("s", "cm2 s") if unit.is_equivalent(own))
+    return next(known, (1.0, "s"))
+
+
+def background_scale(declared: object, pixel_deg2: float, where: str) -> float:
+    """The factor that brings a background map to counts per pixel."""
+    unit = _without_events(declared).decompose()
+    if dict(zip(unit.bases, unit.powers, strict=True)).get(units.s, 0) < 0:
+        raise SensmapError(
+            f"{where}: is a rate (BUNIT {declared!r}); a background is in counts per pixel"
+        )
+    if unit.is_equivalent("deg-2"):
+        return float(unit.to("deg-2")) * pixel_deg2
+    return 1.0 if unit.bases else float(unit.scale)
+
+
+def _without_events(declared: object) -> units.UnitBase:
+    """A map's unit without the counts, photons and pixels that tools name or not as they please."""
+    unit = parse_unit(declared)[0] or units.one
+    for base, power in zip(unit.bases, unit.powers, strict=True):
+        unit = unit / base**power if base in (units.count, units.photon, units.pixel) else unit
+    return unit

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from astropy.io import fits
 from astropy.table import Table
 
-from sensmap import SensmapError
+from sensmap import SensmapError, sky_coverage
+from sensmap.coverage.reading import read_coverage
 from sensmap.io.tables import amplitude_column, numbers, read_table
-from sensmap.io.units import standard_amplitudes
+from sensmap.io.units import background_scale, exposure_scale, standard_amplitudes
 
 #: 2e-15 erg/s/cm², as tables declare it.
 FLUXES = {
@@ -78,3 +80,33 @@ def test_areas():
     table = Table({"a (sq. arcmin)": [3600.0], "b": [1.0], "c": [1.0]}, units={"b": "sr"})
     areas = [numbers(table, name, unit="deg2")[0] for name in "abc"]
     assert areas == pytest.approx([1, 3282.806, 1])
+
+
+def test_exposure_and_background_maps():
+    exposures = ["seconds", "ksec", "1e3 s", "cm**2 s count/photon", "m^2 ks", "counts", None]
+    expected = [(1, "s"), (1e3, "s"), (1e3, "s"), (1, "cm2 s"), (1e7, "cm2 s"), (1, "s"), (1, "s")]
+    assert [exposure_scale(unit, "map") for unit in exposures] == expected
+    backgrounds = ["counts/pixel", "1e-3 count", "cts/arcsec^2", "", "made up"]
+    scales = [background_scale(unit, (4 / 3600) ** 2, "map") for unit in backgrounds]
+    assert scales == pytest.approx([1, 1e-3, 16, 1, 1])
+    with pytest.raises(SensmapError, match="is a rate"):
+        background_scale("counts/s/deg2", 1, "map")
+
+
+@pytest.mark.parametrize(
+    ("unit", "value", "step", "own"),
+    [("W/m2", 2e-18, 2e-15, "erg cm-2 s-1"), ("counts/ks", 2, 0.002, "count s-1")],
+)
+def test_a_limit_maps_unit_is_converted(unit, value, step, own):
+    header = fits.Header({"BUNIT": unit, "CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN"})
+    header.update(CDELT1=-1e-3, CDELT2=1e-3)
+    table = sky_coverage(fits.PrimaryHDU(np.full((8, 8), value, "f4"), header)).table
+    assert table["S"][np.argmax(table["AREA_MEAN"] > 0)] / step == pytest.approx(1, abs=0.03)
+    assert table["S"].unit == own
+
+
+def test_an_area_curves_units_are_converted():
+    table = Table({"FLUX": [0.1, 10], "area_arcmin2": [360, 3600]}, units={"FLUX": "1e-17 W/m2"})
+    coverage = read_coverage(table)
+    assert coverage.quantity == "FLUX"
+    np.testing.assert_allclose(list(coverage.columns["FLUX"].values()), [[1e-15, 1e-13], [0.1, 1]])
