@@ -9,6 +9,7 @@ import numpy as np
 from astropy.io.fits import HDUList, PrimaryHDU
 
 from sensmap.api.table_result import TableResult
+from sensmap.astropy_types import takes_astropy
 from sensmap.calibration.grid_files import grid_table
 from sensmap.compiled.threads import run_in_threads
 from sensmap.errors import SensmapError
@@ -50,6 +51,7 @@ def check_grid_name(path: PathLike) -> None:
         raise SensmapError(f"{path}: CSV cannot record what a grid is for; use .ecsv or .fits")
 
 
+@takes_astropy
 def calibrate(
     background: ImageSource,
     *,
@@ -116,6 +118,7 @@ def calibrate(
     return GridResult("GRID", table, "\n".join(lines), tuple(inputs))
 
 
+@takes_astropy
 def write_injections(
     background: ImageSource,
     folder: PathLike,

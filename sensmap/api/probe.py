@@ -1,6 +1,7 @@
 """Limits, probabilities and amplitude posteriors at a catalogue's positions."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -96,7 +97,11 @@ def probe(
     measured = choose_measurements(loaded, catalogue, sources, flux_column, quantity, detml_column)
 
     rungs: Any = ()
-    if measured.detml is not None:
+    if loaded.detml is None:
+        if detml_column is not None:
+            raise SensmapError(f"detml-column: {loaded.coverage.name} is not cut on DET_ML")
+        measured = replace(measured, detml=None, detml_origin="not used: detection is by counts")
+    elif measured.detml is not None:
         rungs = rungs_for(np.nanmax(measured.detml, initial=0) / loaded.detml)
     *position, in_pixels = source_positions(loaded, sources)
     places = loaded.places(

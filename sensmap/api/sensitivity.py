@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sensmap.api.map_result import SensitivityMap
+from sensmap.astropy_types import takes_astropy
 from sensmap.compiled.threads import run_in_threads
 from sensmap.coverage.tables import coverage_table
 from sensmap.io.images import ImageSource
@@ -13,6 +14,7 @@ from sensmap.maps.methods.choice import DEFAULT_METHOD
 from sensmap.observation.map_options import Setup, load_setup
 
 
+@takes_astropy
 def sensitivity_map(
     background: ImageSource,
     *,
@@ -30,9 +32,13 @@ def sensitivity_map(
     band: Any = None,
     optical_axis: Any = None,
     select: Any = None,
+    spectrum: Any = None,
+    exposure_time: float | None = None,
     include: Any = None,
     exclude: Any = None,
     method: str = DEFAULT_METHOD,
+    eef: float | None = None,
+    false_probability: float | None = None,
     threads: int | None = None,
     progress: bool = False,
 ) -> SensitivityMap:
@@ -71,10 +77,19 @@ def sensitivity_map(
         in keV; the axis is (RA, Dec) in degrees.
     select
         The cameras and bands to take from a pipeline folder, such as ``"pn:4"``.
+    spectrum
+        ``"GAMMA,NH"`` or a pair: an absorbed power law, with N_H in cm⁻². It sets the ECFs, the
+        bands' shares and the PSF's energy. By default the mission's catalogue spectrum.
+    exposure_time
+        Scale background and exposure so that the highest exposure is this many seconds.
     include, exclude
         Region files that limit which pixels are reported and counted. They leave the fit alone.
     method
-        ``"box"`` gives esensmap's 3 × 3 Poisson recipe instead, for comparison with old maps.
+        ``"aperture"`` detects by the counts in a circle instead, and ``"box"`` gives esensmap's
+        3 × 3 Poisson recipe, for comparison with old maps.
+    eef, false_probability
+        For apertures: the share of the local PSF that the circle holds, by default 0.75; and the
+        chance that the background alone is detected in it, by default 4e-6.
     threads
         By default, all cores.
     progress
@@ -129,4 +144,5 @@ def solve_setup(
         r_eml=limits.r_eml,
         flags=limits.flags,
         sums=sums,
+        extra_images=limits.extra_images,
     )

@@ -1,13 +1,15 @@
 """The few lines that tell a user what a map came to."""
 
-from textwrap import fill
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sensmap.coverage.coverage import stated_error
+from sensmap.io.summaries import labelled_lines
 from sensmap.maps.curves import MEAN
 from sensmap.maps.flags import Flag
+from sensmap.maps.methods.psf_fit import PsfFit
 from sensmap.observation.map_options import Setup
 
 if TYPE_CHECKING:
@@ -20,8 +22,6 @@ _FLAG_WORDS = {
 }
 _PIXELS_AT_A_TIME = 2**18
 _MEDIAN_SAMPLE = 2**21
-_LABEL_WIDTH = 15
-_WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
 
 
 def summarise(result: "SensitivityMap", *, notes: bool) -> str:
@@ -32,16 +32,14 @@ def summarise(result: "SensitivityMap", *, notes: bool) -> str:
     lines = [("Images", _images(setup)), ("Threshold", threshold)]
     lines.append(("Area", f"{result.area_deg2:.4g} deg2{_without_background(setup, inside)}"))
     lines += _limit_lines(result, inside)
-    lines += setup.method.summary_lines()
+    if isinstance(setup.method, PsfFit):
+        error = stated_error(setup.calibration.stated_error, result.uncalibrated)
+        lines.append(("Calibration", f"{setup.calibration.name}: {error}"))
     if result.flags is not None:
         lines.append(("Flagged", _flagged(result.flags, int(np.count_nonzero(inside)))))
     if notes:
         lines += [("Note", note) for note in setup.observation.notes]
-    indent = " " * _LABEL_WIDTH
-    return "\n".join(
-        fill(f"{label:<{_LABEL_WIDTH}}{text}", 100, subsequent_indent=indent, **_WHOLE_WORDS)
-        for label, text in lines
-    )
+    return labelled_lines(lines)
 
 
 def _images(setup: Setup) -> str:

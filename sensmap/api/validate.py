@@ -3,12 +3,14 @@
 from typing import Any
 
 from sensmap.api.table_result import TableResult
+from sensmap.astropy_types import takes_astropy
 from sensmap.io.images import ImageSource
 from sensmap.maps.methods.psf_fit import psf_fit_of
 from sensmap.observation.map_options import load_setup
 from sensmap.simulation.validation import validation_summary, validation_table
 
 
+@takes_astropy
 def validate(
     background: ImageSource,
     *,

@@ -16,10 +16,13 @@ from typing import Any
 #: The keywords of `load_observation`.
 OBSERVATION_OPTIONS = (
     *("exposure", "mask", "ecf", "sky_background", "psf", "ecut"),
-    *("instrument", "band", "optical_axis", "select"),
+    *("instrument", "band", "optical_axis", "select", "spectrum", "exposure_time"),
 )
 #: The keywords of `choose_method`.
-CURVE_OPTIONS = ("detml", "percentiles", "completeness", "calibration", "method")
+CURVE_OPTIONS = (
+    *("detml", "percentiles", "completeness", "calibration"),
+    *("method", "eef", "false_probability"),
+)
 REGION_OPTIONS = ("include", "exclude")
 #: The keywords of `sensitivity_map`.
 MAP_OPTIONS = (*OBSERVATION_OPTIONS, *CURVE_OPTIONS, *REGION_OPTIONS, "threads")
@@ -64,8 +67,8 @@ DEFINITIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "psf": _repeatable(
         "--psf",
         "SPEC",
-        "king:R0_ARCSEC,ALPHA, gaussian:FWHM_ARCSEC or a file; once, or one for each background "
-        "(default: the camera's built-in model)",
+        "king:R0_ARCSEC,ALPHA, gaussian:FWHM_ARCSEC or a file, such as an image, a PSF map or a "
+        "table of radii; once, or one for each background (default: the camera's built-in model)",
     ),
     "ecut": _once(
         "--ecut",
@@ -76,10 +79,13 @@ DEFINITIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "instrument": _repeatable(
         "--instrument",
         "NAME",
-        "pn, MOS1, MOS2 or eROSITA, overriding the headers; once or for each",
+        "a camera such as pn or eROSITA, or another's 'TELESCOP INSTRUME', overriding the headers; "
+        "once or for each",
     ),
     "band": _repeatable(
-        "--band", "BAND", "1-9 or LO:HI in keV, overriding the headers; once or for each"
+        "--band",
+        "BAND",
+        "1-9 (XMM-Newton's) or LO:HI in keV, overriding the headers; once or for each",
     ),
     "optical_axis": _repeatable(
         "--optical-axis",
@@ -93,6 +99,18 @@ DEFINITIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "X",
         "cameras and bands to take from a pipeline folder, such as pn:4 "
         "(default: all cameras, bands 1-5)",
+    ),
+    "spectrum": _once(
+        "--spectrum",
+        "GAMMA,NH",
+        "an absorbed power law, with N_H in cm-2: sets the ECFs, the bands' shares and the PSF's "
+        "energy (default: the mission's catalogue spectrum)",
+    ),
+    "exposure_time": _once(
+        "--exposure-time",
+        "SECONDS",
+        "scale background and exposure so that the highest exposure is this (default: as observed)",
+        type=float,
     ),
     "detml": _once("--detml", "T", "detection threshold in DET_ML (default: 6)", type=float),
     "percentiles": _repeatable(
@@ -113,7 +131,20 @@ DEFINITIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "method": _once(
         "--method",
         "NAME",
-        "psf-fit, or box for esensmap's 3x3 Poisson recipe (default: psf-fit)",
+        "psf-fit; aperture, for the counts in a circle; or box, for esensmap's 3x3 Poisson recipe "
+        "(default: psf-fit)",
+    ),
+    "eef": _once(
+        "--eef",
+        "F",
+        "the share of the local PSF that the aperture holds (default: 0.75)",
+        type=float,
+    ),
+    "false_probability": _once(
+        "--false-probability",
+        "P",
+        "the aperture's threshold: the chance that the background reaches it (default: 4e-6)",
+        type=float,
     ),
     "include": _repeatable("--include", "REG", "report only pixels inside this region file"),
     "exclude": _repeatable("--exclude", "REG", "do not report pixels inside this region file"),

@@ -11,10 +11,20 @@ examples:
 import argparse
 
 from sensmap.cli.delivery import report
-from sensmap.cli.options import CURVE_OPTIONS, REGION_OPTIONS, add_options, add_output, keywords
+from sensmap.cli.options import (
+    CURVE_OPTIONS,
+    OBSERVATION_OPTIONS,
+    REGION_OPTIONS,
+    add_options,
+    add_output,
+    keywords,
+)
 from sensmap.cli.running import announce_compilation, importing
 
-_FOR_EACH_POINTING = ("ecf", "sky_background", "psf", "ecut", "instrument", "band", "select")
+# The rest name a pointing's own files and place, which the manifest does.
+_FOR_EACH_POINTING = tuple(
+    name for name in OBSERVATION_OPTIONS if name not in ("exposure", "mask", "optical_axis")
+)
 _KEYWORDS = (
     *(*_FOR_EACH_POINTING, *CURVE_OPTIONS, *REGION_OPTIONS),
     *("overlap", "skip_bad", "plot", "overwrite", "scheduler", "threads"),

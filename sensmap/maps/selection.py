@@ -7,13 +7,17 @@ take them as vectors inside a kernel, or as numpy arrays that broadcast against 
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import overload
 
 from sensmap.compiled.jit import inlined, shared
-from sensmap.compiled.lanes import Lanes, clip
+from sensmap.compiled.lanes import Lanes, any_lane, clip
+from sensmap.maps.counted import counts_density, counts_detected, counts_pass, counts_probit
 from sensmap.theory.normal import normal_cdf
 
 # How abruptly, in inverse probits, the detection of a faint source gives way to that of noise.
 _KNEE = 2.0
+# The `pass_slope` of a threshold in counts, which is a step. No fit's is half as steep.
+_STEP = 3e4
 
 
 class Selection(NamedTuple):
@@ -30,6 +34,44 @@ class Selection(NamedTuple):
     scatter_growth: Lanes  # the share of its variance that is due to the source's own counts
     search_bias: Lanes  # added in quadrature by the search for the position
     floor_bias: Lanes  # added because no image's rate can be negative
+
+
+def counted_selection(limit: Lanes, threshold: Lanes, net: Lanes, noise: float) -> Selection:
+    """That of an aperture with a `threshold` in counts, of which `net` come from a source at MEAN.
+
+    The functions below know it by its `pass_slope`, and give it the Poisson law.
+    """
+    zero, median = 0 * limit, threshold - 1 / 3
+    return Selection(
+        limit=limit,
+        pass_slope=zero + _STEP,
+        pass_bend=zero,
+        half=1 - 1 / (3 * net),
+        steepness=net / np.sqrt(median),
+        widening=(net - 1 / 3) / median,
+        noise=zero + noise,
+        scatter=np.sqrt(threshold) / net,
+        scatter_growth=net / threshold,
+        search_bias=zero,
+        floor_bias=zero,
+    )
+
+
+def _is_counted(pixel: Selection) -> bool:
+    """Pixels that are handled together are all of one method."""
+    return bool(np.any(pixel.pass_slope > _STEP / 2))
+
+
+@overload(_is_counted)
+def _is_counted_in_kernels(pixel):  # type: ignore[no-untyped-def]
+    return lambda pixel: any_lane(pixel.pass_slope > _STEP / 2)
+
+
+@inlined
+def _counts(pixel: Selection) -> tuple[Lanes, Lanes]:
+    """The `threshold` and `net` of `counted_selection`."""
+    net = 1 / (pixel.scatter * pixel.scatter * pixel.scatter_growth)
+    return net / pixel.scatter_growth, net
 
 
 @inlined
@@ -66,9 +108,16 @@ def true_flux_shape(
     )
 
 
+def pass_midpoint(pixel: Selection) -> Lanes:
+    """The fitted amplitude about which `pass_probability` rises."""
+    return pixel.limit * (1 - 0.5 / _counts(pixel)[1]) if _is_counted(pixel) else pixel.limit
+
+
 @shared
 def pass_probability(pixel: Selection, fitted: Lanes) -> Lanes:
     """The chance that a source which is fitted at this amplitude passes the threshold."""
+    if _is_counted(pixel):
+        return counts_pass(_counts(pixel)[1], fitted / pixel.limit)
     distance = np.log(np.fmax(fitted / pixel.limit, 1e-10))
     bent = pixel.pass_bend * distance
     # A parabola near the limit, which stays monotonic far from it.
@@ -80,6 +129,8 @@ def pass_probability(pixel: Selection, fitted: Lanes) -> Lanes:
 @shared
 def detection_probability(pixel: Selection, true: Lanes) -> Lanes:
     """The chance that the fit detects a source of this true amplitude, or noise in its place."""
+    if _is_counted(pixel):
+        return counts_detected(*_counts(pixel), true / pixel.limit)
     # ΔC follows a weighted sum of counts, whose cumulants are linear in the amplitude. As for a
     # gamma variable, the probit is then close to linear in a cube root (Wilson and Hilferty).
     excess = true / pixel.limit - pixel.half
@@ -92,7 +143,7 @@ def detection_probability(pixel: Selection, true: Lanes) -> Lanes:
 
 @shared
 def complete_at(pixel: Selection, probit: Lanes) -> Lanes:
-    """The true amplitude at which `detection_probability` is Φ(`probit`)."""
+    """The true amplitude at which `detection_probability` is Φ(`probit`); roughly, for counts."""
     softened = _KNEE * np.fmax(probit - pixel.noise, 1e-3)
     above_noise = softened + np.log1p(-np.exp(-softened))
     distance = (pixel.noise + above_noise / _KNEE) / pixel.steepness
@@ -104,6 +155,9 @@ def complete_at(pixel: Selection, probit: Lanes) -> Lanes:
 @shared
 def fitted_probit(pixel: Selection, true: Lanes, fitted: Lanes) -> tuple[Lanes, Lanes]:
     """How many σ a fitted amplitude lies above its median, and that σ, before any threshold."""
+    if _is_counted(pixel):
+        probit, error = counts_probit(*_counts(pixel), true / pixel.limit, fitted / pixel.limit)
+        return probit, error * pixel.limit
     boosted = np.fmax(true / pixel.limit + pixel.floor_bias, 0)
     median = np.sqrt(boosted * boosted + pixel.search_bias * pixel.search_bias)
     relative = fitted / pixel.limit
@@ -118,6 +172,9 @@ def measurement_density(pixel: Selection, true: Lanes, fitted: Lanes) -> Lanes:
 
     Its integral over the fitted amplitude is `detection_probability`.
     """
+    if _is_counted(pixel):
+        relative = true / pixel.limit, fitted / pixel.limit
+        return counts_density(*_counts(pixel), *relative) / pixel.limit
     # The share that passes is the mean, over where the threshold falls, of the share above it.
     passing = passed = 0 * (true + pixel.limit)
     for step in range(-9, 10):

@@ -22,14 +22,6 @@ from sensmap.sky.pixel_areas import pixel_areas
 from sensmap.sky.regions import region_mask
 
 
-class _Box:
-    def __eq__(self, other: Any) -> bool:
-        return other.name == "box"
-
-
-BOX = _Box()
-
-
 @dataclass(frozen=True, eq=False)
 class Setup:
     """An observation, and what is asked of it.
@@ -83,7 +75,7 @@ def load_setup(
     observation = load_observation(background, **observation_options)
     _check_is_no_result(observation)
     frame = observation.wcs, observation.field.shape
-    reported = region_mask(include, exclude, *frame)
+    reported = region_mask(include, exclude, *frame, observation.header)
     paths = [*observation.paths, *(place.real for place in locations(options))]
     files = {path: file_state(path) for path in paths if not path.is_dir()}
     return Setup(observation, method, curves, reported, pixel_areas(*frame), options, files)

@@ -1,10 +1,6 @@
 """The record of a map's inputs and settings in its primary header, and loading them again."""
 
-import hashlib
-import os
-from collections.abc import Iterator
 from datetime import UTC, datetime
-from functools import cache
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
@@ -26,6 +22,7 @@ from sensmap.observation.locations import (
     options_to_json,
 )
 from sensmap.observation.map_options import Setup, load_setup
+from sensmap.observation.moved_inputs import InputFinder, file_digest
 from sensmap.observation.records import ImageInputs, InputFile
 
 #: Stands for the digest of a file that changed between reading it and writing the result.
@@ -51,12 +48,6 @@ def provenance_cards(setup: Setup, destination: PathLike | None = None) -> list[
     return [_fitting(*card) for card in cards if card[1] is not None]
 
 
-def file_digest(path: Path) -> str:
-    """The SHA-256 of a file's bytes, as `sha256sum` prints it."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def reload_setup(result: PathLike) -> Setup:
     """Load again the observation and the settings that a map file was made from.
 
@@ -74,8 +65,15 @@ def reload_setup(result: PathLike) -> Setup:
         header = hdus[0].header
     if "OPTIONS" not in header:
         raise SensmapError(f"{result}: its header does not record the inputs")
-    finder = _Finder(Path(result), header)
-    options = options_from_json(header["OPTIONS"], finder.find)
+    numbers = takewhile(lambda number: f"FILE{number}" in header, count(1))
+    recorded = {Path(unescape(header[f"FILE{n}"])): header[f"SHA{n}"] for n in numbers}
+    folder = Path(result).resolve().parent
+    old_folder = Path(unescape(header["OUTDIR"])) if "OUTDIR" in header else folder
+    finder = InputFinder(folder, old_folder, recorded)
+    try:
+        options = options_from_json(header["OPTIONS"], finder.find)
+    except SensmapError as error:
+        raise SensmapError(f"{result}: {error}") from None
     for name, value in options.items():
         if any(isinstance(leaf, InMemory) for leaf in leaves(value)):
             raise SensmapError(
@@ -83,45 +81,9 @@ def reload_setup(result: PathLike) -> Setup:
                 "make the map from files"
             )
     setup = load_setup(**options)
-    if sorted(set(map(finder.digest, setup.files))) != sorted(set(finder.recorded.values())):
+    if sorted(set(map(finder.digest, setup.files))) != sorted(set(recorded.values())):
         raise SensmapError(f"{result}: its input folder now holds other maps than it was made from")
     return setup
-
-
-class _Finder:
-    """Finds recorded inputs by their content."""
-
-    def __init__(self, result: Path, header: fits.Header) -> None:
-        numbers = takewhile(lambda number: f"FILE{number}" in header, count(1))
-        self.recorded = {Path(unescape(header[f"FILE{n}"])): header[f"SHA{n}"] for n in numbers}
-        self.result = result
-        self.folder = result.resolve().parent
-        self.old_folder = Path(unescape(header["OUTDIR"])) if "OUTDIR" in header else self.folder
-        self.digest = cache(file_digest)
-
-    def find(self, place: Location) -> Path:
-        moved = [
-            Path(os.path.normpath(self.folder / os.path.relpath(path, self.old_folder)))
-            for path in (place.path, place.real)
-        ]
-        candidates = [place.path, place.real, *moved, self.folder / place.path.name]
-        present = [candidate for candidate in candidates if candidate.exists()]
-        if not present:
-            raise SensmapError(f"{self.result}: its input {place.path} is no longer there")
-        for candidate in present:
-            if not any(self._changed(place, candidate)):
-                return candidate
-        changed = next(self._changed(place, present[0]))
-        what = "has changed since the map was made" if changed.exists() else "is no longer there"
-        raise SensmapError(f"{self.result}: its input {changed} {what}")
-
-    def _changed(self, place: Location, candidate: Path) -> Iterator[Path]:
-        """Those of a file, or of a folder's files, that are not as they were."""
-        for path, digest in self.recorded.items():
-            if path.is_relative_to(place.real):
-                now = candidate / path.relative_to(place.real)
-                if not now.is_file() or self.digest(now) != digest:
-                    yield now
 
 
 def _setting_cards(setup: Setup) -> list[Card]:
@@ -136,6 +98,9 @@ def _setting_cards(setup: Setup) -> list[Card]:
         regions = [leaf for leaf in leaves(options.get(name)) if leaf is not None]
         names = [escape(str(r.path)) if isinstance(r, Location) else "in memory" for r in regions]
         cards.append((name.upper(), ", ".join(names) or None, "regions"))
+    spectrum, scale = observation.spectrum, observation.exposure_scale
+    cards.append(("SPECTRUM", spectrum and str(spectrum), "photon index, N_H [cm-2]; given"))
+    cards.append(("EXPSCALE", None if scale == 1 else scale, "factor on background and exposure"))
     cards.append(("ECF", observation.total_ecf, "[1e11 count cm2/erg] sum over the images"))
     cards.append(("NIMAGES", len(observation.inputs), "images fitted jointly"))
     return cards

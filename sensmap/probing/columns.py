@@ -151,7 +151,8 @@ def probe_meta(
     prior: Prior,
     counted: dict[tuple[float, float], ExpectedDetections],
 ) -> dict[str, Any]:
-    meta = {"RESULT": result.coverage.name, "CATALOG": catalogue.name, "DETML": result.detml}
+    meta = {"RESULT": result.coverage.name, "CATALOG": catalogue.name}
+    meta |= {} if result.detml is None else {"DETML": result.detml}
     meta |= {"QUANTITY": result.coverage.quantity, "SUNIT": result.coverage.unit}
     meta |= {"FLUXCOL": measured.origin}
     meta |= {"FLUXKIND": measured.quantity} if measured.quantity else {}

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.calibration.choice import Calibration
 from sensmap.catalogues.measurements import MapImage
 from sensmap.coverage.reading import Coverage, read_coverage
 from sensmap.errors import SensmapError
@@ -20,11 +19,12 @@ from sensmap.io.tables import source_name
 from sensmap.maps.curves import Curve
 from sensmap.maps.delta_c import delta_c_moments
 from sensmap.maps.field import Field
-from sensmap.maps.limits import limits_at
+from sensmap.maps.methods.base import Method
+from sensmap.maps.methods.psf_fit import psf_fit_of
 from sensmap.maps.selection import Selection, detection_probability
 from sensmap.missions.ecf import ECF_UNIT
 from sensmap.observation.locations import Location, options_from_json
-from sensmap.observation.map_options import BOX, Setup
+from sensmap.observation.map_options import Setup
 from sensmap.observation.provenance import reload_setup
 from sensmap.population.forward import ForwardKernel
 from sensmap.population.prior_files import read_prior
@@ -47,8 +47,7 @@ class _Fit:
     """A field, and the positions in it. Its rate adds up those of the `pointings`."""
 
     field: Field
-    detml: float
-    calibration: Calibration
+    method: Method
     rate_per_amplitude: float
     indices: NDArray[np.int64]
     pixels: NDArray[np.int64]
@@ -112,8 +111,10 @@ class LoadedResult:
         else:
             raise SensmapError("the result must be a map file, a survey's folder or a map")
         name = source_name(source, "the map")
-        if setup.method == BOX:
-            raise SensmapError(f"{name}: the box method has no probabilities to probe")
+        if not setup.method.has_selection:
+            raise SensmapError(
+                f"{name}: the {setup.method.name} method has no probabilities to probe"
+            )
         return cls(replace(read_coverage(source), name=name), setup)
 
     @property
@@ -123,8 +124,8 @@ class LoadedResult:
         return every[: every.index(str(self.coverage.quantity)) + 1]
 
     @property
-    def detml(self) -> float:
-        assert self.coverage.detml is not None
+    def detml(self) -> float | None:
+        """The threshold, if detection is by DET_ML."""
         return self.coverage.detml
 
     @property
@@ -249,8 +250,8 @@ def _solve(
     places: Places, fit: _Fit, curves: Sequence[Curve], rungs: Floats, threads: int | None
 ) -> None:
     """Fill in the positions where `fit` is the deepest, and list it among the contenders."""
-    settings: dict[str, Any] = {"calibration": fit.calibration, "threads": threads}
-    solved = limits_at(fit.field, fit.pixels, detml=fit.detml, curves=curves, **settings)
+    fit.method.check_curves(curves)
+    solved = fit.method.limits_at(fit.field, fit.pixels, curves, threads=threads)
     selection = np.array(solved.selection)
     selection[0] /= fit.rate_per_amplitude
     covered = solved.n_images > 0
@@ -268,7 +269,8 @@ def _solve(
         key = pixels @ (1, fit.field.shape[1])
         _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
         rates = solved.selection.limit[kept][first, None] * np.exp(rungs)
-        ladder = delta_c_moments(fit.field, pixels[first], rates, **settings)
+        calibration = psf_fit_of(fit.method, "ΔC").calibration
+        ladder = delta_c_moments(fit.field, pixels[first], rates, calibration, threads=threads)
         for plane, values in zip(
             places.forward, ForwardKernel.of_moments(ladder).values, strict=True
         ):
@@ -287,15 +289,14 @@ def _map_fit(setup: Setup, first: Floats, second: Floats, in_pixels: bool) -> _F
         indices, pixels = indices[reported], pixels[reported]
     has_flux = observation.total_ecf and field.has_exposure
     unit = (observation.total_ecf or 0) * ECF_UNIT if has_flux else 1.0
-    settings = setup.detml, setup.calibration
-    return _Fit(field, *settings, unit, indices, pixels, np.ones(len(indices), bool))
+    return _Fit(field, setup.method, unit, indices, pixels, np.ones(len(indices), bool))
 
 
 def _survey_fits(folder: Path, ra: Floats, dec: Floats, threads: int | None) -> Iterator[_Fit]:
     from sensmap.survey.lookup import covering_fits
 
     for fit in covering_fits(folder, ra, dec, threads=threads):
-        settings = fit.detml, fit.calibration, fit.rate_per_amplitude
+        settings = fit.method, fit.rate_per_amplitude
         pixels = np.column_stack([fit.x, fit.y])
         yield _Fit(fit.field, *settings, fit.indices, pixels, fit.is_deepest, fit.pointings)
 

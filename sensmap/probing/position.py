@@ -67,7 +67,7 @@ class ProbedPosition:
     quantity, unit
         What every amplitude is: FLUX, else RATE, else COUNTS.
     dof, threshold
-        ν of the images that cover the position, and the threshold in ΔC.
+        ν of the images that cover the position, and the threshold in ΔC; NaN for apertures.
     prior
         What the posteriors assume.
     """
@@ -79,7 +79,6 @@ class ProbedPosition:
     threshold: float
     prior: Prior
     _selection: Floats
-    _forward: ForwardKernel
     _places: Places
 
     @classmethod
@@ -87,9 +86,8 @@ class ProbedPosition:
         coverage = loaded.coverage
         if not loaded.has_sky:
             raise SensmapError(f"{coverage.name}: has no sky coordinates")
-        places = loaded.places(
-            np.array([ra], float), np.array([dec], float), rungs=RUNGS, threads=1
-        )
+        detml, position = loaded.detml, np.array([[ra], [dec]], float)
+        places = loaded.places(*position, rungs=() if detml is None else RUNGS, threads=1)
         if places.n_images[0] == 0:
             raise SensmapError(f"{coverage.name}: has no limit at RA {ra:g}, Dec {dec:g}")
         dof = degrees_of_freedom(int(places.n_images[0]))
@@ -98,10 +96,9 @@ class ProbedPosition:
             str(coverage.quantity),
             str(coverage.unit),
             dof,
-            float(delta_c_from_detml(loaded.detml, dof)),
+            np.nan if detml is None else float(delta_c_from_detml(detml, dof)),
             prior,
             places.selection.astype(float),
-            ForwardKernel(places.forward),
             places,
         )
 
@@ -148,6 +145,12 @@ class ProbedPosition:
         """p(true S | fitted S, detected): the Eddington-corrected amplitude."""
         pixel = selection.Selection(*self._selection)
         return Posterior(posteriors.given_fitted(pixel, _amplitudes([fitted]), self.prior, _CELLS))
+
+    @property
+    def _forward(self) -> ForwardKernel:
+        if np.isnan(self.threshold):
+            raise SensmapError("this map's sources are detected by their counts, and have no ΔC")
+        return ForwardKernel(self._places.forward)
 
     def _offsets(self, fitted: ArrayLike) -> Floats:
         return np.log(np.maximum(_amplitudes(fitted)[..., None] / self._selection[0], 1e-6))

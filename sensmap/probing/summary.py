@@ -18,7 +18,8 @@ def summarise(table: Table) -> str:
     lines = [("Positions", f"{on_field.sum()} on the field, {np.sum(~on_field)} off it")]
     if on_field.any():
         median = np.median(limits.data[on_field])
-        lines.append(("Limit", f"median MEAN {median:.3g} {unit} at DET_ML {meta['DETML']:g}"))
+        threshold = f" at DET_ML {meta['DETML']:g}" if "DETML" in meta else ""
+        lines.append(("Limit", f"median MEAN {median:.3g} {unit}{threshold}"))
     kind = f" ({meta['FLUXKIND']})" if meta.get("FLUXKIND") not in (None, meta["FLUXCOL"]) else ""
     lines += [("Amplitude", meta["FLUXCOL"] + kind), ("DET_ML", meta["DETMLCOL"])]
     lines.append(("Prior", f"{meta['PRIOR']}, from a faint bound of {meta['FAINT']:.3g} {unit}"))

@@ -189,7 +189,9 @@ def test_the_summary(pointing, result):
     assert "90% of sources of this true flux are detected" in text
 
 
-@pytest.mark.parametrize("keywords", [{"detml": "six"}, {"detml": None}, {"percentiles": ["a"]}])
+@pytest.mark.parametrize(
+    "keywords", [{"detml": "six"}, {"detml": object()}, {"percentiles": ["a"]}]
+)
 def test_values_of_the_wrong_type_are_refused(pointing, keywords):
     with pytest.raises(sensmap.SensmapError, match="takes numbers"):
         sensmap.sensitivity_map(pointing.background, **keywords)

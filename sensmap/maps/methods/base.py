@@ -97,10 +97,6 @@ class Method(ABC):
     def threshold_words(self, field: Field) -> str:
         """The summary's line on the threshold."""
 
-    def summary_lines(self) -> list[tuple[str, str]]:
-        """More labelled lines for the summary."""
-        return []
-
     def meaning(self, curve: Curve) -> str:
         """Words for what a curve's limit is."""
         return curve.meaning

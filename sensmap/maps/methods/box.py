@@ -67,7 +67,7 @@ class Box(Method):
         unknown = np.full_like(rate, np.nan)
         return PixelLimits(
             rate={MEAN.name: rate},
-            counts_per_rate=counts / rate,
+            counts_per_rate=(counts / rate).astype(np.float32),
             r_eml=unknown,
             on_chip=unknown,
             n_images=cells.n_images[at] * inside,

@@ -87,9 +87,6 @@ class PsfFit(Method):
     def threshold_words(self, field: Field) -> str:
         return f"DET_ML {self.detml:g}, fitted within {field.ecut:.3g} pixels"
 
-    def summary_lines(self) -> list[tuple[str, str]]:
-        return [("Calibration", f"{self.calibration.name}: {self.calibration.stated_error}")]
-
 
 def psf_fit_of(method: Method, job: str) -> PsfFit:
     """For a job that simulates or inverts the fit, and would be wrong about any other method."""

@@ -1,0 +1,1 @@
+"""Counting in circles: their radii, their sums, and the Poisson law of a detection."""

@@ -1,0 +1,131 @@
+"""Sums over the circle about each pixel. A pixel is in a circle if its centre is."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensmap.compiled.jit import kernel
+from sensmap.compiled.lanes import WIDTH, any_lane, lane_numbers, load, splat, store
+from sensmap.maps.apertures.radii import local_radii
+from sensmap.maps.cells import CELL, Cells, usable_planes
+from sensmap.maps.field import Field, disc_offsets
+
+
+class ApertureSums(NamedTuple):
+    """Totals over the images that cover each position, and over their circles' usable pixels.
+
+    With p the PSF's share in a pixel, e its exposure and f the image's share of the rate:
+
+    Attributes
+    ----------
+    background, counts
+        Expected and observed; `counts` are zero where none were given.
+    caught
+        Σ f Σ p e: the counts that a source of unit rate puts in the circles.
+    counts_per_rate
+        Σ f Σ p e / Σ p: its counts over the whole PSF.
+    on_chip
+        The share of the circles' light that falls on usable pixels.
+    radius
+        The mean radius, in pixels.
+    """
+
+    background: NDArray[np.floating]
+    counts: NDArray[np.floating]
+    caught: NDArray[np.floating]
+    counts_per_rate: NDArray[np.floating]
+    on_chip: NDArray[np.floating]
+    radius: NDArray[np.floating]
+    n_images: NDArray[np.floating]
+
+
+_BACKGROUND, _COUNTS, _CAUGHT, _COUNTS_PER_RATE, _ON_CHIP, _RADIUS, _N_IMAGES = range(7)
+
+
+def aperture_sums(
+    field: Field, cells: Cells, fraction: float, counts: list[NDArray] | None = None
+) -> ApertureSums:
+    """At the `wanted` pixels, in circles that hold `fraction` of each image's local PSF."""
+    out = np.zeros((len(ApertureSums._fields), *cells.box.shape), np.float32)
+    shares = np.zeros(cells.box.shape, np.float32)
+    for index, image in enumerate(field.images):
+        radii = local_radii(image, cells.nodes, fraction).astype(np.float32)
+        reach = int(radii.max()) + 1
+        offsets, squares = _outwards(reach)
+        planes = usable_planes(image, cells.box.grown(reach), *(counts or [])[index : index + 1])
+        covers = (planes[1, reach:-reach, reach:-reach] > 0) & cells.wanted
+        stamps = cells.stamps(image, offsets)
+        _add_image(
+            planes,
+            covers.astype(np.float32),
+            (radii, stamps, cells.node_index),
+            (offsets + reach, squares),
+            np.float32(image.share),
+            np.empty((2, stamps.shape[1]), np.float32),
+            out,
+        )
+        shares += covers * np.float32(image.share)
+    sums = out[:, cells.wanted]
+    sums[_ON_CHIP] /= shares[cells.wanted]
+    sums[_RADIUS] /= sums[_N_IMAGES]
+    return ApertureSums(*sums)
+
+
+@lru_cache(maxsize=32)
+def _outwards(reach: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """A disc's offsets from the centre outwards, and their squared lengths."""
+    offsets = disc_offsets(reach)
+    squares = np.sum(offsets**2, axis=1)
+    order = np.argsort(squares, kind="stable")
+    return offsets[order], squares[order].astype(np.float32)
+
+
+@kernel
+def _add_image(
+    planes: NDArray,
+    covers: NDArray,
+    at_nodes: tuple,
+    disc: tuple,
+    share: float,
+    row: NDArray,
+    out: NDArray,
+) -> None:
+    radii, stamps, node_index = at_nodes
+    offsets, squares = disc
+    across = lane_numbers() * (1 / CELL)
+    for y in range(covers.shape[0]):
+        up = np.float32(y % CELL / CELL)
+        for x in range(0, covers.shape[1], CELL):
+            covered = load(covers, (y, x)) > 0
+            if not any_lane(covered):
+                continue
+            a, b = node_index[y // CELL, x // CELL], node_index[y // CELL, x // CELL + 1]
+            c, d = node_index[y // CELL + 1, x // CELL], node_index[y // CELL + 1, x // CELL + 1]
+            left, right = (
+                radii[a] + up * (radii[c] - radii[a]),
+                radii[b] + up * (radii[d] - radii[b]),
+            )
+            radius = left + across * (right - left)
+            inside = np.searchsorted(squares, max(left, right) ** 2, side="right")
+            for at in range(0, inside, WIDTH):
+                first = load(stamps, (a, at)) * (1 - up) + load(stamps, (c, at)) * up
+                last = load(stamps, (b, at)) * (1 - up) + load(stamps, (d, at)) * up
+                store(row, (0, at), first)
+                store(row, (1, at), last - first)
+
+            background = counts = caught = usable = whole = splat(0)
+            for at in range(inside):
+                there = y + offsets[at, 1], x + offsets[at, 0]
+                weight = np.where(squares[at] > radius * radius, 0, 1)
+                p, exposure = weight * (row[0, at] + across * row[1, at]), load(planes, (1, *there))
+                background += weight * load(planes, (0, *there))
+                caught, whole = caught + p * exposure, whole + p
+                usable += np.where(exposure > 0, p, 0)
+                if len(planes) > 2:
+                    counts += weight * load(planes, (2, *there))
+            caught *= share
+            sums = background, counts, caught, caught / usable, share * usable / whole, radius
+            for plane, values in enumerate((*sums, splat(1))):
+                store(out, (plane, y, x), load(out, (plane, y, x)) + np.where(covered, values, 0))
