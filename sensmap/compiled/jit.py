@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from sensmap.compiled.cache_key import source_digest
@@ -21,12 +23,23 @@ _OPTIONS: dict[str, Any] = {
 _CALLEE_OPTIONS = {"_nrt": False, **_OPTIONS}
 
 
+class _QuickCache(FunctionCache):
+    """Loads a kernel without first importing all that numba could compile, scipy.linalg included.
+
+    That takes longer than a field's map. Machine code needs only numba's runtime.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk and releases the GIL."""
     function.__qualname__ += f"_{source_digest(function.__module__)}"  # names the cache's files
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # Where no folder is writable, every run compiles.
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     return cast(Function, compiled)
 
 

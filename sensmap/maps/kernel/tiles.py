@@ -7,8 +7,9 @@ integrated at 3 × 3 nodes of each tile, and tiles are split until that is as go
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.compiled.jit import kernel
+from sensmap.compiled.jit import kernel, shared
 from sensmap.maps.field import Field, Image
+from sensmap.psf.extended import ExtendedPsf
 
 TILE = 32
 _SHORTEST_SIDE = 2
@@ -71,8 +72,18 @@ def _split(
             for x in range(left, left + width, part_width):
                 parts[count, 0], parts[count, 1] = x, y
                 parts[count, 2], parts[count, 3] = part_width, part_height
-                count += int(wanted[y : y + part_height, x : x + part_width].any())
+                count += int(_any(wanted, x, y, part_width, part_height))
     return count
+
+
+@shared
+def _any(wanted: NDArray, left: int, top: int, width: int, height: int) -> bool:
+    """With the array's own method, loading the kernel would import scipy.linalg."""
+    found = False
+    for y in range(top, top + height):
+        for x in range(left, left + width):
+            found |= wanted[y, x]
+    return found
 
 
 def tile_nodes(tiles: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
@@ -89,10 +100,13 @@ def _positions(tiles: NDArray, points: NDArray) -> NDArray[np.float64]:
 
 def _interpolation_errors(image: Image, tiles: NDArray, corner: tuple[int, int]) -> NDArray:
     """For each tile, the worst error at each kind of probe."""
+    psf, damping = image.psf, 1.0
+    if isinstance(psf, ExtendedPsf):  # Blurring so many probes would cost more than the map.
+        psf, damping = psf.point, max(np.exp(-0.5 * psf.core_pixels(image.geometry)), 0.25)
     sources = _positions(tiles, _NODES_AND_PROBES) + corner
-    fractions = image.psf.pixel_fractions(image.geometry, sources, _SAMPLED_OFFSETS)[:, 0]
+    fractions = psf.pixel_fractions(image.geometry, sources, _SAMPLED_OFFSETS)[:, 0]
     fractions = fractions.reshape(len(tiles), -1, len(_SAMPLED_OFFSETS))
     exact = fractions[:, len(_NODES) :]
     error = _PROBE_WEIGHTS @ fractions[:, : len(_NODES)] - exact
-    shares = np.sqrt(np.vecdot(error, error) / np.vecdot(exact, exact))
+    shares = damping * np.sqrt(np.vecdot(error, error) / np.vecdot(exact, exact))
     return shares.reshape(len(tiles), -1, len(_QUADRANT)).max(axis=1)
