@@ -5,6 +5,7 @@ a lopsided one would seem to pull at the source. And if all the PSFs are even, a
 formula are, one side of each pair serves for both.
 """
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from sensmap.compiled.lanes import (
 )
 from sensmap.maps.field import Field, Image, disc_offsets
 from sensmap.maps.kernel.tiles import tile_nodes
+from sensmap.psf.extended import ExtendedPsf
 
 #: The parts of a stamp: p, and its derivatives in the source's position.
 VALUE, SLOPE_X, SLOPE_Y = range(3)
@@ -91,6 +93,9 @@ def _is_even(image: Image) -> bool:
 
 def _aliasing(image: Image, sources: NDArray) -> NDArray[np.float32]:
     """The share of Σp² that is lost when the source moves from a pixel's centre to its corner."""
+    if isinstance(image.psf, ExtendedPsf):  # The β model damps one cycle a pixel by this much.
+        damping = np.exp(-2 * np.pi * image.psf.core_pixels(image.geometry))
+        return damping * _aliasing(replace(image, psf=image.psf.point), sources)
     offsets, tapers = _CENTRES_AND_CORNERS, _TAPERS
     if _is_even(image):
         offsets = _outwards(offsets)
