@@ -40,10 +40,11 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 }
 _LONG_OPTIONS = {
     **{"--verbosity": "-V", "--warning": "-w", "--noclobber": "-c", "--version": "-v"},
-    **{"--help": "-h", "--param": "-p"},
+    **{"--help": "-h", "--param": "-p", "--trace": "-t", "--manpage": "-m", "--dialog": "-d"},
     **{"--ccfpath": "-a", "--ccf": "-i", "--ccffiles": "-f", "--odf": "-o"},
 }
-_REQUESTS = {"-v": "version", "-h": "help", "-p": "parameters"}
+# In place of a browser and a dialog, -m and -d print what those would show.
+_REQUESTS = {"-v": "version", "-h": "help", "-m": "help", "-p": "parameters", "-d": "parameters"}
 _TRUTH = dict.fromkeys(("yes", "y", "true", "t", "1"), True)
 _TRUTH |= dict.fromkeys(("no", "n", "false", "f", "0"), False)
 # A quote counts only around a whole item, so that O'Neil/bkg.fits stays a file name.
@@ -120,7 +121,7 @@ def _take_option(call: SasCall, word: str, rest: deque[str]) -> bool:
     name, _, value = word.partition("=")
     if name in _LONG_OPTIONS:
         option = _LONG_OPTIONS[name]
-    elif re.fullmatch(r"-[cvhp]|-[Vwaifo].*", word, re.DOTALL):
+    elif re.fullmatch(r"-[cvhptmd]|-[Vwaifo].*", word, re.DOTALL):
         option, value = word[:2], word[2:].removeprefix("=")
     else:
         return False
@@ -137,7 +138,7 @@ def _take_option(call: SasCall, word: str, rest: deque[str]) -> bool:
         if not re.fullmatch(r"\d{1,2}", level):
             raise UsageError(f"{name} takes a verbosity from 0 to 10; got {level!r}")
         call.values["quiet"] = call.values.get("quiet", False) or int(level) == 0
-    elif not value:
+    elif option != "-t" and not value:
         _next_value(word, rest)  # The others locate calibration and raw data, which we do not need.
     return True
 
@@ -165,6 +166,9 @@ def _take_parameter(
         items = ["yes"]
     else:
         items = [_next_value(word, rest) for _ in range(width)]
+    # pySAS passes every parameter, and these are how it says that there is no ECF.
+    if keyword == "ecf" and all(re.fullmatch(r"[0.]*(e[+-]?\d+)?", item) for item in items):
+        return
     parsed = _converted(name, items, settings)
 
     if keyword in names and names[keyword] != name and keyword != "percentiles":

@@ -16,8 +16,8 @@ from sensmap.errors import SensmapError
 
 _WITH_EXTENSION = re.compile(r"(.+)\[([^\[\]]+)\]|(.+):([^:/]+)", re.DOTALL)
 _GZIP = b"\x1f\x8b"
-# The first bytes of a FITS file, plain or packed by gzip, bzip2 or zip.
-_SIGNATURES = (b"SIMPLE", _GZIP, b"BZh", b"PK")
+# The first bytes of a FITS file, plain or packed by gzip, bzip2, zip or Unix compress.
+_SIGNATURES = (b"SIMPLE", _GZIP, b"BZh", b"PK", b"\x1f\x9d")
 
 
 def split_extension(spec: str | os.PathLike) -> tuple[Path, str | None]:

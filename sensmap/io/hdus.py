@@ -14,8 +14,8 @@ _MORE_OBSERVATION_KEYWORDS = (
     *("DATAMODE", "SUBMODE", "OBS_MODE", "REVOLUT", "OBSERVER", "RA_OBJ", "DEC_OBJ"),
     *("EXPOSURE", "ONTIME", "LIVETIME", "TSTART", "TSTOP", "MJDREF", "MJD-OBS", "TIMESYS"),
 )
-# SAS's physical coordinates, in which many region files are written.
-_PHYSICAL_FRAME = re.compile(r"(CTYPE|CRPIX|CRVAL|CDELT)[12]L|WCS(NAME|AXES)L|LTM[12]_[12]|LTV[12]")
+# Physical coordinates, in which many region files are written.
+_PHYSICAL_FRAME = re.compile(r"((CTYPE|CRPIX|CRVAL|CDELT)[12]|WCSNAME)[LP]|LTM[12]_[12]|LTV[12]")
 
 
 def frame_header(wcs: WCS, source: fits.Header | None = None) -> fits.Header:
@@ -24,7 +24,6 @@ def frame_header(wcs: WCS, source: fits.Header | None = None) -> fits.Header:
     if source is None or "CTYPE1" not in keywords:
         return wcs.to_header(relax=wcs.has_distortion)
     physical = {key: source[key] for key in source if _PHYSICAL_FRAME.fullmatch(key)}
-    physical.pop("WCSAXESL", None)  # It would have to come first, and says nothing new.
     return fits.Header(keywords | physical)
 
 

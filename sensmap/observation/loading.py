@@ -23,6 +23,7 @@ from sensmap.observation.roles import exposure_unit, has_usable_pixel, why_unusa
 from sensmap.observation.shares import Sharing, psf_energy_kev, share_counts
 from sensmap.psf.encircled import encircled_radius
 from sensmap.psf.geometry import Geometry
+from sensmap.sky.physical import borrowed_cards, to_physical
 from sensmap.sky.regrid import Grid
 
 __all__ = ["ImageInputs", "InputFile", "Observation", "load_observation"]
@@ -254,4 +255,8 @@ def _merged_header(members: list[Member]) -> fits.Header:
         for key in OBSERVATION_KEYWORDS:
             if key not in header and key in other.header:
                 header.append(copy(other.header.cards[key]))
+    if to_physical(header) is None:
+        siblings = [m for m in members if m.facts.obs_id == members[0].facts.obs_id]
+        images = [i for m in siblings for i in (m.background, m.exposure, m.mask) if i]
+        header.update(borrowed_cards(images[0].wcs, ((i.header, i.wcs) for i in images)))
     return header

@@ -12,21 +12,30 @@ from sensmap.errors import SensmapError
 from sensmap.io.hdus import frame_header, observation_cards
 from sensmap.io.outputs import stamp, stamped_primary
 from sensmap.io.tables import TableSource
+from sensmap.missions.registry import find_camera
 from sensmap.observation.records import Observation
 from sensmap.simulation.nodes import Nodes
-from sensmap.sky.frames import pixel_to_radec, radec_to_pixel
+from sensmap.sky.frames import DETECTOR_UNIT_ARCSEC, pixel_to_radec, radec_to_pixel
+from sensmap.sky.physical import physical_axis, physical_cards, to_physical
 from sensmap.theory.detml import delta_c_from_detml
 
 KIND = "INJECTION"
 _MATCH_PIXELS = 5
-_INSTRUMENT_IDS = {"pn": 1, "MOS1": 2, "MOS2": 3}
+# SAS counts sky positions in detector units, with this value at the tangent point.
+_PHYSICAL_CENTRE = 25921
 
 
 def counts_header(observation: Observation) -> fits.Header:
-    """For a simulated image: the observation's own frame and keywords."""
+    """For a simulated image: the observation's own keywords, and those that eboxdetect needs."""
     header = frame_header(observation.wcs, observation.header)
     header.extend(observation_cards(observation.header))
-    header.update(stamp(KIND))
+    header.setdefault("EXP_ID", f"{observation.inputs[0].obs_id or '0' * 10}001")
+    transform = to_physical(header)
+    if transform is None:  # The pipeline's maps have lost it.
+        step = observation.field.images[0].geometry.pixel_arcsec / DETECTOR_UNIT_ARCSEC
+        transform = np.diag([step, step, 1.0])
+        transform[:2, 2] = _PHYSICAL_CENTRE - step * observation.wcs.wcs.crpix
+    header.update(physical_cards(transform, physical_axis(header)) | stamp(KIND))
     return header
 
 
@@ -44,7 +53,7 @@ def position_list(observation: Observation, nodes: Nodes) -> fits.HDUList:
     table = Table({"BOX_ID_SRC": np.arange(1, len(x) + 1, dtype=np.int32), "RA": ra, "DEC": dec})
     table.update({name: np.asarray(values, np.float32) for name, values in measured.items()})
     table = table[np.repeat(np.arange(len(x)), 2)]
-    camera = _INSTRUMENT_IDS.get(observation.inputs[0].camera or "", 1)
+    camera = find_camera(observation.inputs[0].camera).list_id or 1
     table["ID_INST"], table["ID_BAND"] = np.tile(np.array([[0, camera], [0, 1]], np.int32), len(x))
     hdu = fits.BinTableHDU(table, name="SRCLIST")
     hdu.header.extend(observation_cards(observation.header))
@@ -72,7 +81,7 @@ def read_recovered(
     if likelihood.min() > max(1.2, 0.4 * detml - 2):
         raise SensmapError(
             f"the lists stop at DET_ML {likelihood.min():.2g}, which would bias R upwards; "
-            "run emldetect with mlmin=0"
+            "run emldetect with mlmin=1"
         )
     delta_c = delta_c_from_detml(np.fmax(likelihood, 0))
     return [(rate[node == index], delta_c[node == index]) for index in range(len(nodes.rate))]

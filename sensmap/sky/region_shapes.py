@@ -1,5 +1,6 @@
-"""Sky regions as arrays, so that thousands of star masks are put on a map in one step."""
+"""Drawing regions on a map. Sky shapes become arrays, so that thousands take one step."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,16 +8,90 @@ from typing import Any
 import numpy as np
 from astropy import units
 from astropy.coordinates import SkyCoord
+from astropy.io import fits
 from astropy.wcs import WCS
 from numpy.typing import NDArray
+from regions import PixCoord, PixelRegion, PolygonPixelRegion, RegionMeta, SkyRegion
 
 from sensmap.errors import SensmapError
+from sensmap.sky.physical import Affine, physical_axis, to_physical
 from sensmap.sky.pixels import Window
+from sensmap.sky.region_files import Intersection, Physical
 
 _ROWS_AT_ONCE = 256
 _MAX_POLYGON_DEG = 60
 # Points this far from a centre give the map's local scale and direction.
 _STEP_ARCSEC = 1.0
+_IDENTITY = np.eye(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Canvas:
+    """A map's grid, with the header that gives its physical coordinates."""
+
+    wcs: WCS
+    shape: tuple[int, int]
+    header: fits.Header
+
+    def paint(self, image: NDArray[np.bool_], parts: Sequence[Any], value: bool) -> None:
+        """Set the pixels whose centres lie in any of the `gathered` shapes."""
+        for part in parts:
+            if isinstance(part, Intersection):
+                image[self._intersect(part)] = value
+            elif isinstance(part, Physical):
+                _paint_in_plane(image, part.region, value, self._to_physical(part.axis))
+            elif isinstance(part, PixelRegion):
+                _paint_in_plane(image, part, value)
+            elif not self.wcs.has_celestial:
+                raise SensmapError(
+                    "a map with no sky coordinates needs regions in physical or image coordinates"
+                )
+            elif isinstance(part, SkyRegion):
+                _paint_in_plane(image, part.to_pixel(self.wcs), value)
+            else:
+                part.paint(image, self.wcs, value)
+
+    def _intersect(self, term: Intersection) -> NDArray[np.bool_]:
+        common = np.ones(self.shape, bool)
+        for shape in term.inside:
+            own = np.zeros(self.shape, bool)
+            self.paint(own, gathered([shape]), True)
+            common &= own
+        self.paint(common, gathered(term.outside), False)
+        return common
+
+    def _to_physical(self, axis: str | None) -> Affine:
+        transform = to_physical(self.header)
+        if transform is None:
+            raise SensmapError(
+                "is in physical coordinates, and no input has LTM and LTV to place them; "
+                "load it in DS9 on the counts image, and save it in fk5"
+            )
+        if axis not in (None, own := physical_axis(self.header)):
+            raise SensmapError(f"its shapes are along {axis}, but the map is along {own}")
+        return transform
+
+
+def is_on_sky(shape: Any) -> bool:
+    """Whether a shape means the same on every map."""
+    if isinstance(shape, Intersection):
+        return all(map(is_on_sky, [*shape.inside, *shape.outside]))
+    return isinstance(shape, SkyRegion)
+
+
+def gathered(shapes: Sequence[Any]) -> list[Any]:
+    """The shapes, with those on the sky joined into `Figures` and `Polygons` by their frame."""
+    groups: dict[tuple, list[Any]] = defaultdict(list)
+    others = []
+    for shape in shapes:
+        place = getattr(shape, "center", getattr(shape, "vertices", None))
+        if isinstance(shape, SkyRegion) and place is not None:
+            kind = Figures if hasattr(shape, "center") else Polygons
+            attributes = (getattr(place.frame, name, None) for name in ("equinox", "obstime"))
+            groups[kind, place.frame.name, *attributes].append(shape)
+        else:
+            others.append(shape)
+    return [key[0].of(group) for key, group in groups.items()] + others
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +156,6 @@ class Polygons:
         return cls(_joined([region.vertices for region in regions]), starts)
 
     def paint(self, image: NDArray[np.bool_], wcs: WCS, value: bool) -> None:
-        from regions import PixCoord, PolygonPixelRegion
-
         corners, starts = np.stack(wcs.world_to_pixel(self.vertices), axis=-1), self.starts[:-1]
         low, high = np.minimum.reduceat(corners, starts), np.maximum.reduceat(corners, starts)
         projected = np.isfinite(low + high).all(axis=1)
@@ -95,18 +168,23 @@ class Polygons:
         near = projected & np.all((high > -1) & (low < image.shape[::-1]), axis=1)
         for index in np.flatnonzero(near):
             own = corners[starts[index] : self.starts[index + 1]]
-            paint_pixel_region(image, PolygonPixelRegion(PixCoord(*own.T)), value)
+            _paint_in_plane(image, PolygonPixelRegion(PixCoord(*own.T)), value)
 
 
-def paint_pixel_region(image: NDArray[np.bool_], region: Any, value: bool) -> None:
-    """Set the pixels whose centres lie in the region's shape, even if it is marked as a hole."""
-    from regions import PixCoord, RegionMeta
-
+def _paint_in_plane(
+    image: NDArray[np.bool_], region: Any, value: bool, to_plane: Affine = _IDENTITY
+) -> None:
+    """Set the pixels whose centres lie in a pixel region, even if it is marked as a hole."""
     box = region.bounding_box
     solid = region if region.meta.get("include", True) else region.copy(meta=RegionMeta())
-    for band in _bands(image.shape, (box.ixmin, box.iymin), (box.ixmax, box.iymax)):
+    # `regions` counts from 0, and the transform from 1.
+    matrix, offset = to_plane[:2, :2], to_plane[:2].sum(axis=1) - 1
+    corners = np.array([(x, y) for x in (box.ixmin, box.ixmax) for y in (box.iymin, box.iymax)])
+    reach = np.linalg.solve(matrix, (corners - offset).T)
+    for band in _bands(image.shape, reach.min(axis=1), reach.max(axis=1)):
         y, x = np.mgrid[band]
-        image[band][solid.contains(PixCoord(x, y))] = value
+        plane = (row[0] * x + row[1] * y + shift for row, shift in zip(matrix, offset, strict=True))
+        image[band][solid.contains(PixCoord(*plane))] = value
 
 
 def _bands(shape: tuple[int, ...], low: Any, high: Any) -> Iterator[Window]:

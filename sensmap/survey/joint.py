@@ -63,7 +63,7 @@ def joint_fields(
     pointings that meet in a tile, rather than one for all.
     """
     field, whole = setup.observation.field, Box.whole(first.shape)
-    margin, wcs = int(field.ecut) + 1, setup.observation.wcs
+    margin, wcs = setup.method.reach(field), setup.observation.wcs
     layers = [
         _moved(first, wcs, other, load(other), Box.of_pixels(pixels[places]).grown(margin))
         for other, places in others

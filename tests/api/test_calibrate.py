@@ -82,7 +82,7 @@ def test_lists_that_cannot_give_a_grid_are_refused(field, lists, tmp_path):
     table[table["DET_ML"] > 5].write(tmp_path / "cut.fits")
     table["DEC"] += 1
     table.write(tmp_path / "elsewhere.fits")
-    refused([tmp_path / "cut.fits"], "mlmin=0")
+    refused([tmp_path / "cut.fits"], "mlmin=1")
     refused([tmp_path / "elsewhere.fits"], "injected position")
     refused(lists[:12], "too few fits")
     refused([lists[0], lists[0]], "twice")

@@ -42,6 +42,11 @@ def test_a_name_that_only_sas_has_selects_the_syntax(words, selected):
         "-w SomeCode",
         "-a ccf -i ccf.cif -f a.CCF -o odf/",
         "--ccfpath=ccf --ccf ccf.cif --ccffiles=a.CCF --odf=odf -oodf",
+        "-t --trace",
+        "ecf=",
+        "ecf=''",
+        "ecf=0",
+        "--ecf=0.0",
         "outunit=RATE",
         "--mlmin=10",
         "mlmin='10'",
@@ -81,6 +86,11 @@ def test_options_and_our_own_parameters(words, values):
     assert parse(*words) == PLAIN | values
 
 
+@pytest.mark.parametrize(("word", "wanted"), [("-m", "help"), ("--dialog", "parameters")])
+def test_the_manual_and_the_dialog_are_printed(word, wanted):
+    assert parse_sas([word], {}).request == wanted
+
+
 def test_sas_clobber():
     assert parse(SAS_CLOBBER="0")["overwrite"] is False
     assert parse(SAS_CLOBBER="1")["overwrite"] is True
@@ -98,6 +108,7 @@ def test_sas_clobber():
         (["bkgimagesets=c.ds"], "given twice"),
         (["mlmin=ten"], "mlmin must be a number"),
         (["detmasksets="], "empty"),
+        (["ecf=1 ''"], "empty"),
         (["detmasksets=a ''"], "empty"),
         (["detmasksets='a b"], "never closed"),
         (["m2.ds"], "a list must be quoted"),
@@ -123,7 +134,7 @@ def test_missing_parameters_are_named():
 
 def test_every_listed_parameter_is_known():
     for line in parameter_list().splitlines():
-        with pytest.raises(UsageError, match="empty value"):
+        with pytest.raises(UsageError, match=r"empty value|no value is given"):
             parse_sas([line.partition("=")[0] + "="], {})
 
 

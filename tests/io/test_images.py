@@ -206,3 +206,18 @@ def test_the_size_limit_is_checked_from_the_header(tmp_path, packed):
     (tmp_path / "huge.fits").write_bytes(gzip.compress(content) if packed else content)
     with pytest.raises(SensmapError, match=r"limit of 2\^28"):
         read_image(tmp_path / "huge.fits")
+
+
+def test_unix_compress(tmp_path):
+    data = np.arange(12, dtype=">f4").reshape(3, 4)
+    fits.writeto(tmp_path / "b.fits", data, sky_wcs(4).to_header())
+    # Literal 9-bit codes, with a CLEAR often enough that their width never grows.
+    plain = (tmp_path / "b.fits").read_bytes()
+    codes = [c for start in range(0, len(plain), 247) for c in (*plain[start : start + 247], 256)]
+    bits = sum(code << 9 * place for place, code in enumerate(codes[:-1]))
+    packed = b"\x1f\x9d\x90" + bits.to_bytes((9 * len(codes) - 2) // 8, "little")
+    (tmp_path / "b.fits.Z").write_bytes(packed)
+    assert np.array_equal(read_image(tmp_path / "b.fits.Z").data, data)
+    (tmp_path / "cut.fits.Z").write_bytes(packed[:2000])
+    with pytest.raises(SensmapError, match="truncated"):
+        read_image(tmp_path / "cut.fits.Z")

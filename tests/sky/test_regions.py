@@ -4,7 +4,7 @@ import regions
 from astropy import units as u
 from astropy.coordinates import SkyCoord
 from astropy.wcs import WCS
-from regions import CirclePixelRegion, PixCoord, Regions
+from regions import CirclePixelRegion, PixCoord
 
 from sensmap import SensmapError
 from sensmap.sky.regions import read_regions, region_mask
@@ -69,15 +69,12 @@ def test_holes(ds9):
         assert np.array_equal(region_mask(*files, GRID, SHAPE), expected)
 
 
-def test_several_sources_are_joined_and_may_be_read_ahead(ds9, tmp_path):
+def test_several_sources_are_joined_and_may_be_read_ahead(ds9):
     corner = CirclePixelRegion(PixCoord(0, 0), 20.5)
-    Regions([corner]).write(str(tmp_path / "corner.fits"))
     polygon = ds9("image\npolygon(100.5,200.5,400.5,200.5,400.5,400.5,100.5,400.5)")
     expected = (np.hypot(X, Y) < 20.5) | ((X >= 100) & (Y >= 200))
     for sources in ([corner, polygon], read_regions([polygon, corner])):
         assert np.array_equal(region_mask(sources, None, GRID, SHAPE), expected)
-    with pytest.raises(SensmapError, match="FITS region"):
-        region_mask(tmp_path / "corner.fits", None, GRID, SHAPE)
 
 
 @pytest.mark.parametrize(
