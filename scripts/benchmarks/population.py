@@ -16,9 +16,9 @@ from astropy.table import Table
 import sensmap
 from scripts.checks import population_mocks as mocks
 from sensmap.coverage.curves import AreaCurve
-from sensmap.population.fitting import Problem
 from sensmap.population.luminosity import build_sample
 from sensmap.population.models import LDDE
+from sensmap.population.problem import Problem
 from sensmap.population.source_points import Domain, PointMaker, Samples, Sources
 from sensmap.population.universe import Universe
 

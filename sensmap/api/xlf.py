@@ -8,6 +8,7 @@ import numpy as np
 from astropy.table import Table
 
 from sensmap.api.population_result import PopulationResult
+from sensmap.astropy_types import amplitude, takes_astropy
 from sensmap.catalogues.reading import read_catalogue
 from sensmap.coverage.reading import CoverageSource, checked_quantity, read_coverage
 from sensmap.errors import SensmapError
@@ -49,6 +50,7 @@ from sensmap.population.xlf_results import (
 )
 
 
+@takes_astropy
 def luminosity_function(
     catalogue: TableSource,
     *,
@@ -125,7 +127,7 @@ def luminosity_function(
     texts = [counts] if isinstance(counts, str) else counts
     regions = {text: parse_region(text) for text in texts}
     check_method(likelihood, population, posterior, live_points)
-    report, log_cut = Report(), log_min_flux(min_flux) - ROUNDING_DEX
+    report = Report()
     spectrum, quantity = resolve_spectrum(
         photon_index, rate_table, checked_quantity(quantity), domain
     )
@@ -136,6 +138,8 @@ def luminosity_function(
         everyone = sources_of_samples(samples, id_column, everyone.name)
     check_quantity(quantity_of(everyone, flux_column), quantity)
     survey = read_coverage(coverage, quantity)
+    min_flux = amplitude(min_flux, survey.unit, "min_flux")
+    log_cut = log_min_flux(min_flux) - ROUNDING_DEX
     chosen = choose_sources(everyone, survey, report, where, detml_column)
     if flux_column is not None:
         chosen = chosen.subset(~(log_fluxes(chosen, flux_column, allow_empty=True) < log_cut))
@@ -166,7 +170,7 @@ def luminosity_function(
     fit = best_fit(population.on_mesh(sample.mesh, sample.likelihood, **options), sample.likelihood)
     if posterior:
         fit = sample_posterior(fit, live_points=live_points, seed=seed, progress=progress)
-    describe_fit(fit, population, report)
+    describe_fit(sample, fit, population, report)
     count_in_regions(sample, fit, regions, report)
     drawn = None if fit.samples is None else Table(fit.samples, names=list(fit.problem.bounds))
     inputs = [catalogue, rate_table, model_file, *survey.inputs, *reader.files]

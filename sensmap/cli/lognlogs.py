@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model",
         type=str.lower,
         choices=("broken", "single", "none"),
-        help="the power law (default: broken, or single under 20 sources)",
+        help="the power law (default: broken if the data call for a break, else single)",
     )
     add(
         "--faint-bound",

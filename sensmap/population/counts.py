@@ -1,24 +1,42 @@
 """Source counts: direct sums of 1/Ω, and unbinned power-law fits."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
 from sensmap.coverage.curves import AreaCurve
-from sensmap.population.fitting import ONE_SIGMA, Fit, Interval, Model, best_fit
+from sensmap.population.fitting import ONE_SIGMA, Fit, Interval, best_fit
 from sensmap.population.flux_response import FluxResponse
+from sensmap.population.goodness import Goodness, of_counts
 from sensmap.population.likelihood import Likelihood
 from sensmap.population.mesh import Axis, Floats, cells
+from sensmap.population.problem import Model, scale_rows
 
 #: A flux of exactly S counts as at or above S, however the logarithms round.
 ROUNDING_DEX = 1e-12
+#: The gain in 2 ln L that calls for a break. One in twenty single power laws gains more.
+BREAK_GAIN = 6.0
 
 _STEP_DEX = 0.01
 # How far past the brightest source the model runs.
 _BRIGHT_MARGIN_DEX = 4
 _LN10 = np.log(10)
+# Sources that the curve's foot misplaces would otherwise claim the break.
+_FAINT_SIDE_DEX = 0.3
+
+
+def foot_of(curve: AreaCurve, share: float) -> float:
+    """The log flux at which the area first reaches a share of that at twice the flux.
+
+    Below it, a slight error in a flux or a limit changes the area many times. The whole area is no
+    yardstick, since a deep field may be a ten-thousandth of it.
+    """
+    log_flux = np.union1d(curve.log_flux, np.arange(*curve.log_flux[[0, -1]], _STEP_DEX / 10))
+    area, further = (curve.area(log_flux + shift) for shift in (0, np.log10(2)))
+    return float(log_flux[np.argmax((area > 0) & (area >= share * further))]) - ROUNDING_DEX
 
 
 def poisson_interval(total: Floats, variance: Floats, empty_weight: Floats) -> Interval:
@@ -49,11 +67,20 @@ def direct_sum(
 
 @dataclass(frozen=True, eq=False)
 class CountsFit:
-    """A power law fitted to fluxes. Its density is per deg² and dex, at the nodes of `axis`."""
+    """A power law fitted to fluxes. Its density is per deg² and dex, at the nodes of `axis`.
+
+    `break_gain` is what a break adds to 2 ln L, where the data had to decide on one.
+    """
 
     fit: Fit
     axis: Axis
     log_pivot: float
+    goodness: Goodness
+    break_gain: float | None
+
+    @property
+    def model(self) -> str:
+        return "broken" if "log_break" in self.fit.problem.bounds else "single"
 
     def between(self, lows: Floats, highs: Floats) -> Interval:
         """Sources per deg² in each range of log flux."""
@@ -63,36 +90,64 @@ class CountsFit:
         )
 
 
+class _Binned(NamedTuple):
+    """A catalogue in narrow bins of measured flux, which are all that a fit looks at."""
+
+    likelihood: Likelihood
+    per_bin: sparse.csr_array
+    noise: Floats | None
+    seen: Floats
+
+
 def fit_counts(
-    log_flux: Floats, selection: AreaCurve | FluxResponse, *, broken: bool, log_faint_bound: float
+    log_flux: Floats,
+    selection: AreaCurve | FluxResponse,
+    *,
+    broken: bool | None,
+    log_faint_bound: float,
 ) -> CountsFit:
-    """Fit dN/dS ∝ S^−slope, with a break if asked, from `log_faint_bound` up.
+    """Fit dN/dS ∝ S^−slope from `log_faint_bound` up, with a break if asked or, for None, needed.
 
     With an area curve, the law is that of the fluxes as measured. With a response it is that of
     the true fluxes, and the number of noise-only detections is fitted beside it.
     """
-    faint, bright = np.floor(log_faint_bound), np.ceil(log_flux.max()) + _BRIGHT_MARGIN_DEX
+    faint, bright = np.floor(log_faint_bound) - 2, np.ceil(log_flux.max()) + _BRIGHT_MARGIN_DEX
     axis = Axis(cells(faint, bright, _STEP_DEX).knots)
     if isinstance(selection, FluxResponse):
-        likelihood = _folded(log_flux, selection, axis, cells(log_faint_bound, bright, _STEP_DEX))
+        data = _folded(log_flux, selection, axis, cells(log_faint_bound, bright, _STEP_DEX))
     else:
-        steps = cells(log_faint_bound, bright, _STEP_DEX / 10)
-        exposure = (selection.area(steps.points) * steps.widths) @ axis.matrix(steps.points)
-        likelihood = Likelihood(axis.matrix(log_flux), exposure)
+        data = _exact(log_flux, selection, axis, cells(log_faint_bound, bright, _STEP_DEX / 10))
     log_pivot = round(float(np.median(log_flux)), 1)
-    model = _power_law(axis.points - log_pivot, log_flux, log_pivot, likelihood, broken)
-    return CountsFit(best_fit(model, likelihood), axis, log_pivot)
+
+    def fitted(with_break: bool) -> Fit:
+        law = _power_law(axis.points - log_pivot, log_flux, log_pivot, data.likelihood, with_break)
+        return best_fit(law, data.likelihood)
+
+    fit, gain = fitted(broken is not False), None
+    if broken is None:
+        single = fitted(False)
+        gain = max(2 * (single.cost - fit.cost), 0.0)
+        fit = fit if gain > BREAK_GAIN else single
+    return CountsFit(fit, axis, log_pivot, of_counts(fit, *data[1:]), gain)
 
 
-def _folded(log_flux: Floats, response: FluxResponse, axis: Axis, true: Axis) -> Likelihood:
+def _exact(log_flux: Floats, curve: AreaCurve, axis: Axis, steps: Axis) -> _Binned:
+    at_steps = axis.matrix(steps.points)
+    per_bin = scale_rows(at_steps, curve.area(steps.points) * steps.widths)
+    seen = np.bincount(steps.locate(log_flux)[0][0], minlength=len(steps.points)).astype(float)
+    likelihood = Likelihood(at_steps[seen > 0], per_bin.sum(axis=0), None, seen[seen > 0])
+    return _Binned(likelihood, per_bin, None, seen)
+
+
+def _folded(log_flux: Floats, response: FluxResponse, axis: Axis, true: Axis) -> _Binned:
     sampled = response.sampled(true)
-    per_bin = (sampled.areas.T * true.widths) @ axis.matrix(true.points)
-    bins, repeats = np.unique(sampled.bins(log_flux), return_counts=True)
-    noise = None if sampled.noise is None else sampled.noise[bins]
-    weights = sparse.csr_array(per_bin[bins])
-    return Likelihood(
-        weights, per_bin.sum(axis=0), noise, repeats.astype(float), sampled.blank_noise
+    per_bin = sparse.csr_array(sampled.areas.T * true.widths) @ axis.matrix(true.points)
+    seen = np.bincount(sampled.bins(log_flux), minlength=per_bin.shape[0]).astype(float)
+    noise = None if sampled.noise is None else sampled.noise[seen > 0]
+    likelihood = Likelihood(
+        per_bin[seen > 0], per_bin.sum(axis=0), noise, seen[seen > 0], sampled.blank_noise
     )
+    return _Binned(likelihood, per_bin, sampled.noise, seen)
 
 
 def _power_law(
@@ -116,6 +171,7 @@ def _power_law(
     if broken:
         # A break needs a few sources on either side.
         low, high = np.sort(log_flux)[[2, -3]]
+        low = max(low, min(log_flux.min() + _FAINT_SIDE_DEX, np.median(log_flux)))
         slopes = {"slope_faint": (-1.0, 4.0), "slope_bright": (1.1, 6.0)}
         slopes["log_break"] = (float(low), max(float(high), low + _STEP_DEX))
         breaks = np.clip(np.quantile(log_flux, [0.15, 0.4, 0.65, 0.85, 0.95]), low, high)

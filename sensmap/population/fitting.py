@@ -1,26 +1,23 @@
 """Best fits and posteriors of a model under the Poisson likelihood, and intervals from either."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import optimize, sparse, special
 
 from sensmap.errors import SensmapError
 from sensmap.population.likelihood import Likelihood
 from sensmap.population.mesh import Floats
+from sensmap.population.problem import TINY, Model, Problem, dense, scale_rows
 
-NOISE = "n_noise"
 ONE_SIGMA = special.ndtr([-1.0, 0.0, 1.0])
 
-_TINY = 1e-300
 _MOST_SAMPLES = 1000
-# The degrees of freedom of the prior on the number of noise detections.
-_NOISE_DOF = 4
 
 
 class Interval(NamedTuple):
@@ -29,120 +26,6 @@ class Interval(NamedTuple):
     low: Floats
     value: Floats
     high: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Model:
-    """A population's density on a mesh, as a function of parameters with a flat prior in a box.
-
-    Attributes
-    ----------
-    bounds
-        The ends of each parameter's range, by name.
-    density
-        From the parameters to the density at the nodes.
-    starts
-        Parameters from which to climb, a row for each attempt.
-    log_jacobian
-        The derivatives of ln(density), if they are constant. Otherwise they are measured.
-    penalty
-        The precision matrix of a Gaussian prior about zero, on top of the box.
-    """
-
-    bounds: dict[str, tuple[float, float]]
-    density: Callable[[Floats], Floats]
-    starts: Floats
-    log_jacobian: sparse.csr_array | None = None
-    penalty: Floats | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """A model and a likelihood. The number of noise detections, if any, is the last parameter."""
-
-    model: Model
-    likelihood: Likelihood
-
-    @cached_property
-    def bounds(self) -> dict[str, tuple[float, float]]:
-        noise = {} if self.likelihood.noise is None else {NOISE: (0.0, self.likelihood.n_sources)}
-        return self.model.bounds | noise
-
-    @cached_property
-    def box(self) -> Floats:
-        return np.array(list(self.bounds.values())).T
-
-    def split(self, parameters: Floats) -> tuple[Floats, float]:
-        """The model's own parameters, and the number of noise detections."""
-        size = len(self.model.bounds)
-        return parameters[:size], float(parameters[size:].sum())
-
-    def log_likelihood(self, parameters: Floats) -> float:
-        own, n_noise = self.split(parameters)
-        return self.likelihood(self.model.density(own), n_noise)
-
-    def noise_prior(self, n_noise: float) -> tuple[float, float, float]:
-        """Minus the log of the prior on `n_noise`, its slope, and a curvature that is positive.
-
-        A small catalogue cannot tell noise from faint sources, and would give all of them to it.
-        The prior is Student's t about twice the number that blank sky would give, since the
-        faintest sources count as noise too, and as wide as that. Its long tail yields to a
-        catalogue that does show more noise.
-        """
-        if self.likelihood.blank_noise is None:
-            return 0.0, 0.0, 0.0
-        centre = 2 * self.likelihood.blank_noise
-        spread, excess = _NOISE_DOF * max(centre, 1.0) ** 2, n_noise - centre
-        curvature = (_NOISE_DOF + 1) / (spread + excess**2)
-        return (_NOISE_DOF + 1) / 2 * np.log1p(excess**2 / spread), curvature * excess, curvature
-
-    def log_posterior(self, parameters: Floats) -> float:
-        """ln L with the prior on noise, which all models of one catalogue share."""
-        return self.log_likelihood(parameters) - self.noise_prior(self.split(parameters)[1])[0]
-
-    def linearised(self, own: Floats) -> tuple[Floats, Any]:
-        """The density, and the derivatives of its logarithm with a column for each parameter."""
-        density = self.model.density(own)
-        if self.model.log_jacobian is not None:
-            return density, self.model.log_jacobian
-        low, high = self.box[:, : len(own)]
-        steps = 1e-7 * (high - low) * np.where(own < (low + high) / 2, 1, -1)
-        slopes, inverse = np.empty((len(own), len(density))), 1 / np.maximum(density, _TINY)
-        for slope, trial, step in zip(slopes, own + np.diag(steps), steps, strict=True):
-            np.subtract(self.model.density(trial), density, out=slope)
-            slope *= inverse
-            slope *= 1 / step
-        return density, slopes.T
-
-    def cost(self, parameters: Floats) -> tuple[float, Floats]:
-        """Minus the log of the posterior, and its gradient."""
-        own, n_noise = self.split(parameters)
-        density, jacobian = self.linearised(own)
-        log_likelihood, in_density, in_noise = self.likelihood.with_gradient(density, n_noise)
-        pull = np.zeros_like(own) if self.model.penalty is None else self.model.penalty @ own
-        prior, slope, _ = self.noise_prior(n_noise)
-        gradient = np.append(pull - in_density @ jacobian, slope - in_noise)[: len(parameters)]
-        return float(own @ pull) / 2 + prior - log_likelihood, gradient
-
-    def information(self, parameters: Floats) -> Floats:
-        """The curvature of the cost, with ln(density) taken as linear in the parameters."""
-        own, n_noise = self.split(parameters)
-        data, size = self.likelihood, len(own)
-        density, jacobian = self.linearised(own)
-        scores = _dense(data.weights @ _scale_rows(jacobian, density))
-        if data.noise is not None:
-            scores = np.column_stack([scores, data.noise])
-        scores *= (np.sqrt(data.repeats) / data.terms(density, n_noise))[:, None]
-        # A Gaussian as wide as the box keeps unconstrained parameters from spoiling the others.
-        positive = scores.T @ scores + np.diag(12 / np.ptp(self.box, axis=0) ** 2)
-        if self.model.penalty is not None:
-            positive[:size, :size] += self.model.penalty
-        positive[size:, size:] += self.noise_prior(n_noise)[2]
-        residuals = data.with_gradient(density, n_noise)[1]
-        observed = positive.copy()
-        observed[:size, :size] -= _dense(jacobian.T @ _scale_rows(jacobian, residuals))
-        # The residuals' term is zero on average, so it can go where it breaks the curvature.
-        return observed if np.all(np.linalg.eigvalsh(observed) > 0) else positive
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,6 +52,10 @@ class Fit:
         return self.problem.log_likelihood(self.best)
 
     @property
+    def cost(self) -> float:
+        return self.problem.cost(self.best)[0]
+
+    @property
     def parameters(self) -> dict[str, tuple[float, float]]:
         """Each parameter's value and standard error."""
         values, errors = self.best, np.sqrt(np.diag(self.covariance))
@@ -178,10 +65,14 @@ class Fit:
         return dict(zip(self.problem.bounds, pairs, strict=True))
 
     @property
+    def is_at_bound(self) -> NDArray[np.bool_]:
+        return np.abs(self.problem.box - self.best).min(axis=0) < 1e-6
+
+    @property
     def at_bounds(self) -> list[str]:
         """The model's parameters whose best value is an end of their range."""
-        at_end = np.abs(self.problem.box - self.best).min(axis=0) < 1e-6
-        return [name for name, end in zip(self.problem.model.bounds, at_end, strict=False) if end]
+        pairs = zip(self.problem.model.bounds, self.is_at_bound, strict=False)
+        return [name for name, is_at_end in pairs if is_at_end]
 
     def interval(self, sums: Any) -> Interval:
         """Quantities that are sums over the density: ``sums @ density``, a row for each."""
@@ -189,7 +80,7 @@ class Fit:
             densities = (self.problem.model.density(self.problem.split(p)[0]) for p in self.samples)
             return Interval(*np.quantile([sums @ each for each in densities], ONE_SIGMA, axis=0))
         value = sums @ self.density
-        slopes = _scale_rows(sums @ sparse.diags_array(self.density), 1 / np.maximum(value, _TINY))
+        slopes = scale_rows(sums @ sparse.diags_array(self.density), 1 / np.maximum(value, TINY))
         down, up = np.clip(self.excursions(slopes), -50, 50)
         return Interval(value * np.exp(down), value, value * np.exp(up))
 
@@ -199,7 +90,7 @@ class Fit:
         `slopes` has each one's derivatives in ln(density) as a row.
         """
         own = self.problem.split(self.best)[0]
-        in_parameters = _dense(slopes @ self.problem.linearised(own)[1])
+        in_parameters = dense(slopes @ self.problem.linearised(own)[1])
         shared = in_parameters @ self.covariance[: len(own)]
         variance = np.sum(shared[:, : len(own)] * in_parameters, axis=1)
         if len(own) == len(self.best):
@@ -302,11 +193,3 @@ def _contained_ultranest(seed: int) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         np.random.set_state(state)  # noqa: NPY002
-
-
-def _scale_rows(matrix: Any, factors: Floats) -> Any:
-    return sparse.diags_array(factors) @ matrix
-
-
-def _dense(matrix: Any) -> Floats:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix

@@ -7,10 +7,17 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from sensmap.catalogues.reading import Catalogue
+from sensmap.coverage.coverage import PLAIN, Coverage
 from sensmap.coverage.curves import AreaCurve
-from sensmap.coverage.reading import PLAIN, Coverage
 from sensmap.errors import SensmapError
-from sensmap.population.counts import ROUNDING_DEX, CountsFit, direct_sum, fit_counts
+from sensmap.population.counts import (
+    BREAK_GAIN,
+    ROUNDING_DEX,
+    CountsFit,
+    direct_sum,
+    fit_counts,
+    foot_of,
+)
 from sensmap.population.flux_response import FluxResponse
 from sensmap.population.likelihood import Fate
 from sensmap.population.matching import (
@@ -24,8 +31,12 @@ from sensmap.population.report import Report, interval_columns
 
 #: The models, and the fewest sources that each can be fitted to.
 MODELS = {"broken": 20, "single": 3, "none": 0}
+_BROKEN = {"broken": True, "single": False, "either": None}
 # The default faint bound, in dex below the flux at half the area.
 _FAINT_DEX = 3
+# Nothing is used where the area is under this share of that at twice the flux. A fit that takes
+# fluxes as exact starts higher, since it has no term for those that scatter below the limit.
+_FOOT, _EXACT_FOOT = 0.05, 0.25
 
 
 @dataclass(frozen=True)
@@ -66,8 +77,10 @@ def count_sources(
     check_same_scale(log_flux, area, sources, survey)
 
     passed = _percentile_cut(sources, log_flux, survey, curve_name, options.limit_column)
+    has_area = area.area(log_flux) > 0
+    report.leave_out(sources, passed & ~has_area, Fate.NO_AREA.value)
+    area = area.above(max(area.log_cut, foot_of(survey.curves[curve_name], _FOOT)))
     summed = passed & (area.area(log_flux) > 0)
-    report.leave_out(sources, passed & ~summed, Fate.NO_AREA.value)
     if not summed.any():
         raise SensmapError(f"{sources.name}: no source is above its limit")
     area_name = "AREA" if curve_name == PLAIN else f"AREA_{curve_name}"
@@ -75,19 +88,24 @@ def count_sources(
     report.meta |= {} if min_flux is None else {"MINFLUX": min_flux}
     cut = "" if passed.all() else f" ({np.sum(~passed)} more are below their local limit)"
     report.lines.append(f"Sources: {summed.sum()}{cut}, over {area.total:.4g} deg² by {area_name}")
+    report.meta |= {"SFIRST": 10**area.log_cut, "NFOOT": int(np.sum(passed & has_area & ~summed))}
+    if report.meta["NFOOT"]:
+        report.lines.append(
+            "Not used: {NFOOT} more below {SFIRST:.3g}, where there is almost no area".format_map(
+                report.meta
+            )
+        )
 
     fit = None
     if options.response and survey.response is not None and model != "none":
         log_bound = area.log_flux_at(0.5) - _FAINT_DEX
         log_bound = log_bound if faint_bound is None else np.log10(faint_bound)
-        fit = _fit_true(sources, log_flux, survey, area.log_cut, log_bound, model, report)
+        fit = _fit_true(sources, log_flux, survey, log_min_flux(min_flux), log_bound, model, report)
     elif faint_bound is not None:
         raise SensmapError("faint-bound is for a fit through RESPONSE; to cut, use --min-flux")
-    elif name := _model_name(model, int(summed.sum())):
-        # The foot of a published curve is often one coarse step, with area but no sources.
-        log_bound = float(log_flux[summed].min())
-        fit = fit_counts(log_flux[summed], area, broken=name == "broken", log_faint_bound=log_bound)
-        _describe(fit, name, area_name, "measured fluxes, with their Eddington bias", report)
+    else:
+        log_cut = foot_of(survey.curves[curve_name], _EXACT_FOOT)
+        fit = _fit_measured(log_flux[summed & (log_flux >= log_cut)], area, model, report)
 
     return _table(log_flux[summed], area, fit, options.bin_width, survey.unit)
 
@@ -103,7 +121,7 @@ def _percentile_cut(
         return log_flux >= log_fluxes(sources, limit_column, allow_empty=True)
     if not (curve[0] == "P" and curve[1:2].isdecimal()):
         return np.ones(len(sources), bool)
-    if survey.maps is not None and sources.has_positions:
+    if sources.has_positions:
         limits = survey.limits_at(curve, *sources.positions())
     if limits is None:
         raise SensmapError(
@@ -119,7 +137,21 @@ def _model_name(model: str | None, n_sources: int) -> str | None:
         raise SensmapError(
             f"a {name} power law needs {MODELS[name]} sources; there are {n_sources}"
         )
-    return None if name == "none" else name
+    return {"none": None, "broken": model or "either"}.get(name, name)
+
+
+def _fit_measured(
+    log_flux: NDArray, area: AreaCurve, model: str | None, report: Report
+) -> CountsFit | None:
+    if not (name := _model_name(model, len(log_flux))):
+        return None
+    # The foot of a published curve is often one coarse step, with area but no sources.
+    log_bound = float(log_flux.min())
+    fit = fit_counts(log_flux, area, broken=_BROKEN[name], log_faint_bound=log_bound)
+    report.meta["FAINT"] = 10**log_bound
+    fluxes = f"measured fluxes from {10**log_bound:.3g} up, with their Eddington bias"
+    _describe(fit, report.meta["CURVE"], fluxes, report)
+    return fit
 
 
 def _fit_true(
@@ -135,25 +167,35 @@ def _fit_true(
         raise SensmapError(
             f"faint-bound must be below the faintest source, {10 ** log_flux.min():.3g}"
         )
-    response = FluxResponse.of(survey).above(log_cut)
+    whole = FluxResponse.of(survey)
+    foot = foot_of(survey.curves[fitted_flux_curve(survey, None)], _FOOT)
+    # A cut within one of the response's bins would be a guess at how that bin is filled.
+    foot = whole.log_edges[whole.log_edges <= foot].max(initial=-np.inf)
+    log_cut = max(log_cut - ROUNDING_DEX, foot)
+    response = whole.above(log_cut)
     possible = response.sampled(cells(log_bound, log_flux.max() + 1, 0.05)).can_give(log_flux)
-    report.leave_out(sources, ~possible, Fate.NO_AREA.value)
+    report.leave_out(sources, ~possible & (log_flux >= log_cut), Fate.NO_AREA.value)
+    possible &= log_flux >= log_cut
     if not (name := _model_name(model, int(possible.sum()))):
         return None
-    fit = fit_counts(
-        log_flux[possible], response, broken=name == "broken", log_faint_bound=log_bound
-    )
+    fit = fit_counts(log_flux[possible], response, broken=_BROKEN[name], log_faint_bound=log_bound)
     report.meta["FAINT"] = float(10**log_bound)
-    _describe(fit, name, "RESPONSE", "true fluxes, through RESPONSE", report)
+    _describe(fit, "RESPONSE", "true fluxes, through RESPONSE", report)
     return fit
 
 
-def _describe(fit: CountsFit, model: str, selection: str, fluxes: str, report: Report) -> None:
+def _describe(fit: CountsFit, selection: str, fluxes: str, report: Report) -> None:
     n_fitted, pivot = round(fit.fit.problem.likelihood.n_sources), 10**fit.log_pivot
-    report.meta |= {"MODEL": model, "SELECTN": selection, "NFITTED": n_fitted, "PIVOT": pivot}
-    report.lines.append(f"{model.capitalize()} power law, dN/dS ∝ S^-slope, for {fluxes}:")
+    report.meta |= {"MODEL": fit.model, "SELECTN": selection, "NFITTED": n_fitted, "PIVOT": pivot}
+    report.lines.append(f"{fit.model.capitalize()} power law, dN/dS ∝ S^-slope, for {fluxes}:")
     report.add_fit(fit.fit, fit.fit.problem.bounds)
     report.lines.append(f"log_norm is log10 of the sources per deg² and dex at S = {pivot:.3g}")
+    if fit.break_gain is not None:
+        report.meta["BRKGAIN"] = fit.break_gain
+        report.lines.append(
+            f"A break gains {fit.break_gain:.1f} in 2 ln L, and is fitted above {BREAK_GAIN:g}"
+        )
+    report.add_goodness(fit.goodness)
 
 
 def _table(
@@ -167,7 +209,10 @@ def _table(
     n_above, cumulative = direct_sum(log_flux, area, log_s, everything)
     n_within, differential = direct_sum(log_flux, area, lows, highs)
     # Decimal text gives 1e-14 itself, where 10 ** (0.1 * -140) does not.
-    columns = {"S": [float(f"{s:.12g}") for s in 10**log_s], "AREA": area.area(log_s)}
+    columns = {
+        "S": [float(f"{s:.12g}") for s in 10**log_s],
+        "AREA": area.area(log_s + ROUNDING_DEX),
+    }
     columns |= {"N_SOURCES": n_above, **interval_columns("N_CUM", cumulative)}
     columns |= {"N_IN_BIN": n_within, **interval_columns("DN_DS", differential, per_flux)}
     if fit is not None:

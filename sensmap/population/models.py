@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from sensmap.errors import SensmapError
-from sensmap.population.fitting import NOISE, Model
 from sensmap.population.likelihood import Likelihood
 from sensmap.population.mesh import Axis, Floats, Mesh, cells
+from sensmap.population.problem import NOISE, Model
 from sensmap.population.universe import NH_RANGE
 
 #: Unobscured, Compton-thin and Compton-thick sources.

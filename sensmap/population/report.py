@@ -9,11 +9,14 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from sensmap.catalogues.reading import Catalogue
-from sensmap.population.fitting import NOISE, Fit, Interval
+from sensmap.population.fitting import Fit, Interval
+from sensmap.population.goodness import Goodness
+from sensmap.population.problem import NOISE
 
 _ROWS_NAMED = 10
 # The noise term would also soak up a mismatch of catalogue and coverage.
 _MUCH_NOISE = 0.2
+_POOR_FIT = 1e-3
 
 
 @dataclass
@@ -47,6 +50,18 @@ class Report:
             self.meta |= {f"PAR{number}": name, f"VAL{number}": value, f"ERR{number}": error}
             limited = " (at the end of its range)" if name in fit.at_bounds else ""
             self.lines.append(f"  {name:<13}{value:8.3f} ± {error:.3f}{limited}")
+
+    def add_goodness(self, goodness: Goodness) -> None:
+        """Record how well the model fits, and object if it does not."""
+        self.meta |= dict(zip(("GOFCHI2", "GOFDOF", "GOFPROB"), goodness, strict=True))
+        verdict = "χ² = {:.1f} for {:.1f} degrees of freedom, p = {:.2g}".format(*goodness)
+        self.lines.append(f"Goodness of fit: {verdict}")
+        if goodness.probability < _POOR_FIT:
+            self.cautions.append(
+                f"the model does not fit (p = {goodness.probability:.1g}), so its intervals are "
+                "too narrow: the population has another shape, or the coverage is not the "
+                "catalogue's"
+            )
 
     def close(self, table: Table) -> tuple[str, ...]:
         """Put the record into the table's meta, and return all that the reader must know."""

@@ -8,10 +8,12 @@ from astropy.table import Table
 
 from sensmap.catalogues.reading import Catalogue
 from sensmap.errors import SensmapError
-from sensmap.population.fitting import NOISE, Fit
+from sensmap.population.fitting import Fit
+from sensmap.population.goodness import of_sources
 from sensmap.population.likelihood import Fate
 from sensmap.population.luminosity import Region, Sample
 from sensmap.population.models import NH_CLASSES, GridModel, LuminosityModel
+from sensmap.population.problem import NOISE
 from sensmap.population.report import Report, interval_columns
 
 _REDSHIFTS = np.array([0.1, 0.3, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12])
@@ -45,12 +47,15 @@ def describe_sample(sample: Sample, catalogue: Catalogue, report: Report) -> Non
     )
 
 
-def describe_fit(fit: Fit, model: LuminosityModel | GridModel, report: Report) -> None:
+def describe_fit(
+    sample: Sample, fit: Fit, model: LuminosityModel | GridModel, report: Report
+) -> None:
     method = "Laplace" if fit.samples is None else "UltraNest"
     report.meta["BANDS"] = method
     report.lines.append(f"Model {model.name}, with 68% intervals by {method}")
     is_grid = isinstance(model, GridModel)
     report.add_fit(fit, [name for name in fit.problem.bounds if name == NOISE or not is_grid])
+    report.add_goodness(of_sources(fit, sample.mesh))
     if isinstance(model, GridModel):
         report.meta["SMOOTH"] = model.smoothness
     if fit.log_evidence is not None:

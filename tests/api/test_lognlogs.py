@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 from astropy.table import Table
+from scipy import stats
 
+from scripts.checks import population_mocks as mocks
+from scripts.checks.closure_errors import exact_counts
 from scripts.checks.population_mocks import true_counts
 from sensmap import SensmapError, lognlogs
 from sensmap.cli.main import main
@@ -61,7 +64,8 @@ def test_noise_is_a_term_of_its_own(coverage):
 
 def test_a_small_catalogue_does_not_give_its_faint_sources_to_noise():
     coverage = gaussian_survey.coverage(0.3)
-    fits = [counts(gaussian_survey.catalogue(seed, 0.3), coverage) for seed in range(12)]
+    catalogues = [gaussian_survey.catalogue(seed, 0.3) for seed in range(12)]
+    fits = [counts(catalogue, coverage, model="broken") for catalogue in catalogues]
     # Of some 300 detections, 8 come from blank sky.
     assert max(fit.parameters["n_noise"][0] for fit in fits) < 40
     slopes = [fit.parameters["slope_faint"][0] for fit in fits]
@@ -73,6 +77,7 @@ def test_an_excess_of_noise_is_pointed_out():
         counts(gaussian_survey.catalogue(2, 2, trials=600_000), gaussian_survey.coverage(2))
 
 
+@pytest.mark.filterwarnings("ignore:the model does not fit")
 @pytest.mark.parametrize("model", ["broken", "single"])
 def test_the_faint_bound_does_not_move_the_result(sources, coverage, model):
     default = counts(sources, coverage, model=model)
@@ -97,6 +102,7 @@ def test_a_percentile_curve_cuts_the_catalogue_by_map_or_by_column(sources, cove
     assert by_map.table.meta["NSUMMED"] == np.sum(sources["flux"] >= sources["limit"])
     np.testing.assert_allclose(by_map.table["N_CUM"], by_column.table["N_CUM"])
     kept = sources["flux"][sources["flux"] >= sources["limit"]].data
+    kept = kept[kept >= by_map.table["S"][0]]
     areas = AREA * np.mean(kept[:, None] >= 3.6 * gaussian_survey.SIGMA, axis=1)
     assert by_map.table["N_CUM"][0] == pytest.approx(np.sum(1 / areas), rel=1e-4)
     with pytest.raises(SensmapError, match="local limit"):
@@ -152,6 +158,44 @@ def test_bad_options(sources, coverage, options, message):
     few["zero"] = 0
     with pytest.raises(SensmapError, match=message):
         counts(few, coverage, **options)
+
+
+def test_no_row_rests_on_almost_no_area_but_a_small_deep_field_counts():
+    rng, deep = np.random.default_rng(5), mocks.area_curve(0.1, 0)
+    wide = np.interp(deep["log_flux"] - 2, deep["log_flux"], 10_000 * deep["area"])
+    both = Table({"log_flux": deep["log_flux"], "area": deep["area"] + wide})
+    flux = mocks.draw_fluxes(rng, 0.1, 1e-16)
+    flux = np.append(flux[mocks.detect(rng, np.log10(flux), 0)[1]], 6e-16)
+    for curve in (deep, both):
+        first = counts(Table({"flux": flux}), curve, model="none").table[0]
+        assert 0.0005 < first["AREA"] < 0.02
+        assert first["N_CUM"] == pytest.approx(true_counts(first["S"]), rel=0.5)
+
+
+def test_sources_below_the_limit_leave_the_bright_end_alone():
+    rng, curve = np.random.default_rng(6), mocks.area_curve(0.4, 0)
+    flux = mocks.draw_fluxes(rng, 0.4, 1e-16)
+    flux = flux[mocks.detect(rng, np.log10(flux), 0)[1]]
+    clean, stray = (
+        counts(Table({"flux": np.append(flux, extra)}), curve)
+        for extra in ([], np.geomspace(3e-16, 8e-16, 15))
+    )
+    assert at(stray, 1e-13)["FIT_N_CUM"] == pytest.approx(at(clean, 1e-13)["FIT_N_CUM"], rel=0.02)
+
+
+def test_goodness_is_uniform_for_the_right_law_and_small_for_a_wrong_one():
+    rng, options = np.random.default_rng(7), {"model": "single"}
+    right = [exact_counts(rng, 200, law="single", **options) for _ in range(50)]
+    assert stats.kstest([r.table.meta["GOFPROB"] for r in right], "uniform").pvalue > 0.01
+    with pytest.warns(UserWarning, match="does not fit"):
+        assert exact_counts(rng, 1200, **options).table.meta["GOFPROB"] < 1e-4
+
+
+def test_a_break_is_fitted_only_where_the_data_hold_one():
+    rng = np.random.default_rng(8)
+    models = [exact_counts(rng, 600, law=law).table.meta["MODEL"] for law in ["single"] * 6]
+    assert models.count("broken") <= 1
+    assert exact_counts(rng, 600).table.meta["MODEL"] == "broken"
 
 
 def test_xmm_cosmos(real_data):

@@ -57,6 +57,7 @@ def test_plain_sources_give_back_their_law(model):
     assert np.sum((table["Z"] == 1) & (table["LOG_L"] == 44)) == 1
     assert rms(pulls(table)) < 1.5
     assert rms(pulls(table, "PHI_BINNED")) < 1.5
+    assert meta["GOFPROB"] > 0.01
     assert table["N_MODEL"].sum() == pytest.approx(len(sources), rel=0.01)
     assert meta["NSEEN1"] == pytest.approx(
         np.sum((sources["log_l"] > 44) & (sources["z"] < 2)), abs=1
@@ -65,6 +66,14 @@ def test_plain_sources_give_back_their_law(model):
     inner = np.trapezoid(mocks.plain_ldde(log_l, z, **mocks.LDDE) * mocks.volume(z), z)
     error = meta["NSKYHI1"] - meta["NSKY1"]
     assert meta["NSKY1"] == pytest.approx(np.trapezoid(inner, log_l[:, 0]), abs=3 * error)
+
+
+def test_a_law_without_evolution_is_found_not_to_fit():
+    sources, curve = plain_sources(0.3)
+    model = LuminosityModel(lambda log_l, z, shift: shifted(log_l, 1, shift), SHIFT.bounds)
+    with pytest.warns(UserWarning, match="does not fit"):
+        result = luminosity_function(sources, coverage=curve, model=model, **PLAIN)
+    assert result.table.meta["GOFPROB"] < 1e-6
 
 
 def test_two_peaked_clouds_behind_an_absorber():
@@ -190,6 +199,7 @@ def test_samples_go_with_the_true_flux_area(response):
     assert_unbiased(result)
 
 
+@pytest.mark.filterwarnings("ignore:the model does not fit")
 def test_the_photon_index_and_the_cosmology_set_the_luminosity():
     from astropy.cosmology import FlatLambdaCDM
 

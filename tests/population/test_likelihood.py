@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from scipy import sparse, special, stats
 
 from sensmap.population.counts import poisson_interval
-from sensmap.population.fitting import Model, Problem, best_fit, sample_posterior
+from sensmap.population.fitting import best_fit, sample_posterior
 from sensmap.population.likelihood import Likelihood
 from sensmap.population.mesh import Axis, Mesh, cells
+from sensmap.population.problem import Model, Problem
 
 
 @given(st.floats(0, 3), st.floats(-1, 1), st.floats(0.01, 3.99))
