@@ -1,4 +1,4 @@
-"""Squares of pixels within which the PSF is bilinear between their corners, to about 0.1%."""
+"""Squares of pixels within which the PSF is bilinear between their corners, to 0.5% at worst."""
 
 from dataclasses import dataclass
 

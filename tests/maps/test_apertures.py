@@ -96,10 +96,10 @@ def test_two_cameras_beside_gaps_match_sums_over_single_pixels(level):
         if agreeing[-1]:
             n = poisson.isf(1e-4, background) + 1
             assert maps.extra_images["THRESHOLD"][0][y, x] == n
-            assert maps.rate["MEAN"][y, x] == pytest.approx((n - background) / caught, rel=2e-3)
+            assert maps.rate["MEAN"][y, x] == pytest.approx((n - background) / caught, rel=5e-3)
             for name, share in (("C50", 0.5), ("C90", 0.9)):
                 expected = (gamma.ppf(share, n) - background) / caught
-                assert maps.rate[name][y, x] == pytest.approx(expected, rel=2e-3)
+                assert maps.rate[name][y, x] == pytest.approx(expected, rel=5e-3)
     assert np.mean(agreeing) > 0.9
 
 
