@@ -15,6 +15,7 @@ from sensmap.missions.ecf import Conversion, Spectrum
 from sensmap.missions.facts import Facts, Product, keyword, standard_facts
 from sensmap.missions.mounting import Mounting
 from sensmap.psf.base import Psf
+from sensmap.psf.geometry import Geometry
 
 #: What tools write for TELESCOP or INSTRUME when they have none, or several.
 NO_NAME = ("", "UNKNOWN", "NONE", "MERGED")
@@ -123,7 +124,12 @@ class Mission:
         return None
 
     def read_psf(
-        self, hdus: fits.HDUList, name: str, energy_kev: float, wcs: WCS | None
+        self,
+        hdus: fits.HDUList,
+        name: str,
+        energy_kev: float,
+        wcs: WCS | None,
+        geometry: Geometry | None,
     ) -> LoadedPsf | None:
         """The PSF in a file of the mission's own format, for a map on `wcs`; else None."""
         return None

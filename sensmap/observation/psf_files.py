@@ -58,14 +58,20 @@ def load_psf(
     spec
         ``king:R0_ARCSEC,ALPHA`` or ``gaussian:FWHM_ARCSEC``; an image in any form that
         `read_image` takes; a set of images, as the HDUs of one file, a folder or a pattern of
-        names; a mission's own PSF file; or a `Psf`.
+        names; a mission's own PSF file; a table of radii; or a `Psf`.
     energy_kev
         Where a file of several energies is read.
     wcs, geometry
-        The grid of the map, on which a set's images are placed. Only a set needs them.
+        The grid of the map, on which a set's images are placed. Only sets and PSF maps need them.
     """
     if hasattr(spec, "pixel_fractions"):
         return LoadedPsf(spec, "given")
+    if hasattr(spec, "colnames"):
+        return _from_table(spec, geometry)
+    if isinstance(spec, fits.HDUList) and (
+        own := _in_own_format(spec, "in memory", energy_kev, wcs, geometry)
+    ):
+        return own
     if not isinstance(spec, str | os.PathLike):
         return _from_images(_images_in_memory(spec), "in memory", wcs, geometry)
 
@@ -77,16 +83,47 @@ def load_psf(
             _check_width(profile, geometry.pixel_arcsec)
         return LoadedPsf(profile, "given")
     files = _psf_files(text, path)
+    is_one_file, paths = len(files) == 1, tuple(file.resolve() for file in files)
+    if is_one_file and not _FITS_NAME.fullmatch(files[0].name) and _is_text(files[0]):
+        return replace(_from_table(files[0], geometry), paths=paths)
     images = []
     for file in files:
         with open_fits(file) as hdus:
-            for mission in all_missions() if len(files) == 1 else ():
-                if own := mission.read_psf(hdus, text, energy_kev, wcs):
-                    return replace(own, paths=(file.resolve(),))
+            if own := _in_own_format(hdus, str(file), energy_kev, wcs, geometry):
+                if not is_one_file:
+                    raise SensmapError(
+                        f"{file}: is a whole PSF, not one image of a set; "
+                        "name one file for each background"
+                    )
+                return replace(own, paths=paths)
+            if is_one_file and len(hdus) > 1 and not any(map(holds_image, hdus)):
+                return replace(_from_table(file, geometry), paths=paths)
             chosen = hdus if extension is None else [hdus[find_extension(hdus, extension, text)]]
             images += _images_of(chosen, str(file))
-    loaded = _from_images(images, text, wcs, geometry)
-    return replace(loaded, paths=tuple(file.resolve() for file in files))
+    return replace(_from_images(images, text, wcs, geometry), paths=paths)
+
+
+def _in_own_format(
+    hdus: fits.HDUList, name: str, energy_kev: float, wcs: WCS | None, geometry: Geometry | None
+) -> LoadedPsf | None:
+    found = (mission.read_psf(hdus, name, energy_kev, wcs, geometry) for mission in all_missions())
+    return next(filter(None, found), None)
+
+
+def _from_table(source: Any, geometry: Geometry | None) -> LoadedPsf:
+    # astropy.table takes longer to import than a map takes to make.
+    from sensmap.observation.psf_tables import psf_from_table
+
+    return psf_from_table(source, geometry)
+
+
+def _is_text(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            start = file.read(6)
+    except OSError:
+        return False  # The FITS reader says why.
+    return not start.startswith((b"SIMPLE", b"\x1f", b"BZh", b"PK"))
 
 
 def parse_profile(text: str) -> KingPsf | GaussianPsf:

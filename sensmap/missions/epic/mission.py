@@ -26,6 +26,7 @@ from sensmap.missions.facts import (
     selected_channels,
     standard_facts,
 )
+from sensmap.psf.geometry import Geometry
 
 _KINDS = {
     "BKGMAP": BACKGROUND,
@@ -71,7 +72,12 @@ class Epic(Mission):
         return LoadedPsf(epic_psf(str(facts.camera), energy_kev), "built in", energy_kev=energy_kev)
 
     def read_psf(
-        self, hdus: fits.HDUList, name: str, energy_kev: float, wcs: WCS | None
+        self,
+        hdus: fits.HDUList,
+        name: str,
+        energy_kev: float,
+        wcs: WCS | None,
+        geometry: Geometry | None,
     ) -> LoadedPsf | None:
         from sensmap.missions.epic.xpsf import XPSF_TABLE, xpsf_model
 

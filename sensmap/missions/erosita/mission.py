@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from astropy.io import fits
+from astropy.wcs import WCS
 
 from sensmap.errors import SensmapError
-from sensmap.io.images import SkyImage
+from sensmap.io.images import SkyImage, holds_image
 from sensmap.missions.bands import Band
 from sensmap.missions.base import Camera, FoundAxis, LoadedPsf, Mission
 from sensmap.missions.ecf import Conversion, Spectrum
@@ -27,7 +27,8 @@ from sensmap.missions.facts import (
     number,
     standard_facts,
 )
-from sensmap.sky.frames import plane_matrix
+from sensmap.missions.radius_maps import pixel_arcsec
+from sensmap.psf.geometry import Geometry
 
 #: The modules merged, as eSASS usually gives them.
 MERGED = "eROSITA"
@@ -89,16 +90,37 @@ class Erosita(Mission):
         return band.in_kev()
 
     def psf(self, facts: Facts, energy_kev: float) -> LoadedPsf:
+        from sensmap.missions.erosita.psf import pointed_psf
         from sensmap.psf.profiles import KingPsf
 
+        if facts.mode == POINTING:
+            note = "the eROSITA PSF was fitted to one pointed field; --psf takes your own PSF map"
+            return LoadedPsf(pointed_psf(energy_kev), "built in", (), (note,), energy_kev)
         note = "the eROSITA PSF is one survey-averaged King profile, unchecked against its CALDB"
         return LoadedPsf(KingPsf(*SURVEY_KING), "built in", notes=(note,))
+
+    def read_psf(
+        self,
+        hdus: fits.HDUList,
+        name: str,
+        energy_kev: float,
+        wcs: WCS | None,
+        geometry: Geometry | None,
+    ) -> LoadedPsf | None:
+        if "EEF" not in hdus or not holds_image(hdus[0]):
+            return None
+        from sensmap.missions.erosita.psf import apetool_psf
+
+        band = _band(hdus[0].header, None)
+        is_other = band and not band.low <= energy_kev <= band.high
+        note = f"{name} is the PSF map of band {band}, but serves photons of {energy_kev:.2g} keV"
+        psf = apetool_psf(hdus, name, wcs, geometry)
+        return LoadedPsf(psf, name, (), (note,) if is_other else (), energy_kev)
 
     def find_axis(self, facts: Facts, coverage: SkyImage, *, is_exposure: bool) -> FoundAxis:
         if facts.mode != POINTING:
             return FoundAxis()
-        pixel_arcsec = float(np.sqrt(abs(np.linalg.det(plane_matrix(coverage.wcs)))))
-        footprint = Footprint(coverage.data, pixel_arcsec)
+        footprint = Footprint(coverage.data, pixel_arcsec(coverage.wcs))
         if pixel := footprint.centre_of_rim():
             return FoundAxis(pixel, "centre of the exposed disc")
         if footprint.is_wider_than_one_field():
