@@ -17,7 +17,8 @@ from sensmap.io.units import parse_unit
 _SAMPLE_LINES = 1000
 # A lone # in the first cell is the name of a column, and #N/A or #DIV/0! is a spreadsheet's cell.
 _COMMENT = re.compile(r'[ \t"]*#(?!"?[,;]|(N/A|[A-Z/0]+[!?])"?[,;|\s])')
-_NO_CONTENT = re.compile(r"""[\s,;|"\x1a]*$|[\s|+:]*[-=]{3}[-=\s|+:;,]*$|sep=.$|```""")
+_NO_CONTENT = re.compile(r"""[-=+:\s,;|"\x1a]*$|sep=.$|```""")
+_NUMBERS = re.compile(rf"(^|\t) *{NUMBER.pattern}( +{NUMBER.pattern})+ *(\t|$)")  # In one cell.
 
 Row = list[str]
 
@@ -57,10 +58,9 @@ def _separator(lines: list[str]) -> str:
     """A blank stands for any run of blanks and tabs. Titles come first, so the last lines count."""
     last = [re.sub(r'"[^"]*"|\s#\s.*', "_", line) for line in lines[len(lines) // 2 :]]
     usual = [mark for mark in ";|\t," if 2 * sum(mark in line for line in last) > len(last)]
-    cells = [cell.split() for line in last for cell in line.split("\t")]
-    merged = "\t\t" in "".join(lines) or any(all(map(NUMBER.fullmatch, c)) for c in cells if c[1:])
-    lined_up = merged and len({line.count("\t") for line in lines} - {0}) > 1
-    with_comma = [word for cell in cells for word in cell if "," in word]
+    tabs = {line.count("\t") for line in lines if "\t" in line or _NUMBERS.search(line)}
+    lined_up = len(tabs) > 1 and any("\t\t" in line or _NUMBERS.search(line) for line in lines)
+    with_comma = [word for line in last for word in line.split() if "," in word]
     decimal = all(map(NUMBER.fullmatch, with_comma)) and all(len(s.split()) > 1 for s in last)
     return next((mark for mark in usual if not {"\t": lined_up, ",": decimal}.get(mark)), " ")
 
@@ -122,4 +122,4 @@ def _read(lines: list[str], start: int, mark: str, is_text: list[bool]) -> Table
             raise SensmapError(f"line {n + 1}: a quote is never closed")
         if (count := len(_cells(line, mark))) > len(end) or (mark == " " and count < len(end)):
             raise SensmapError(f"line {n + 1} has {count} cells, but the table has {len(end)}")
-    raise SensmapError("its rows cannot be split into columns")
+    raise SensmapError("its rows cannot be split into columns; is it text, without NUL bytes?")

@@ -18,6 +18,8 @@ SPELLINGS = {
     "blanks and decimal commas": "name flux z\na 1,5e-14 0,5\nb 2e-15 -1,25\n",
     "tabs": "name\tflux\tz\na x\t1.5e-14\t0.5\nb\t2e-15\t−1.25",
     "tabs and blanks": "name  flux\tz\na\t1.5e-14  0.5\nb\t\t2e-15\t-1.25\n",
+    "blanks in one row": "name\tflux\tz\na\t1.5e-14 0.5\nb\t2e-15\t-1.25\n",
+    "no units": "name,flux,z\n,-,-\na,1.5e-14,0.5\nb,2e-15,-1.25\n",
     "commented header": "# from a paper\n#  name flux z\n a 1.5D-14 .5 # odd\n b 2e-15 -1.25\n",
     "title": "My sources,,\nExported 2020,,\n,,\nname,flux,z\n\na,1.5e-14,0.5\n,,\nb,2e-15,-1.25\n",
     "title as wide as the table": "Three word title\nname flux z\na 1.5e-14 0.5\nb 2e-15 -1.25\n",
@@ -144,3 +146,8 @@ def test_a_spreadsheets_error_in_the_first_cell_is_no_comment(tmp_path, cell):
     path = tmp_path / "sources.csv"
     path.write_text(f"name,flux\n{cell},1.5\n# a comment\nb,2.5\n")
     assert list(read_table(path)["flux"]) == [1.5, 2.5]
+
+
+def test_a_published_curve_that_mixes_tabs_and_blanks(real_data):
+    path = real_data / "xmm-cosmos" / "xmmcosmos-area.dat"
+    np.testing.assert_array_equal([list(row) for row in read_table(path)], np.loadtxt(path))
