@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sensmap.api.table_result import TableResult
+from sensmap.astropy_types import amplitude, position, takes_astropy
+from sensmap.catalogues import names
 from sensmap.catalogues.reading import read_catalogue
 from sensmap.coverage.reading import read_coverage
 from sensmap.errors import SensmapError
+from sensmap.io.fitsfiles import split_extension
 from sensmap.io.tables import TableSource
 from sensmap.maps.curves import requested_curves
 from sensmap.population.expected import (
@@ -24,7 +26,6 @@ from sensmap.probing.columns import joined_table, probe_columns, probe_meta
 from sensmap.probing.places import LoadedResult, ResultSource, choose_prior
 from sensmap.probing.position import ProbedPosition
 from sensmap.probing.sources import (
-    X_COLUMNS,
     choose_measurements,
     fitted_amplitudes,
     source_positions,
@@ -32,6 +33,7 @@ from sensmap.probing.sources import (
 from sensmap.probing.summary import summarise
 
 
+@takes_astropy
 def probe(
     result: ResultSource,
     catalogue: TableSource,
@@ -39,6 +41,7 @@ def probe(
     flux_column: str | None = None,
     quantity: str | None = None,
     detml_column: str | None = None,
+    position_columns: Sequence[str] | None = None,
     percentiles: float | Iterable[float] = (),
     completeness: float | Iterable[float] = (),
     prior: Prior | TableSource | None = None,
@@ -65,6 +68,8 @@ def probe(
         the columns that go with the map's images.
     detml_column
         The observed DET_ML. By default, as for `flux_column`.
+    position_columns
+        The names of RA and Dec, if they are not among the usual ones.
     percentiles, completeness
         Curves to give beside the result's own.
     prior
@@ -89,12 +94,17 @@ def probe(
     >>> sources[sources["ABOVE_P10"]]["S_TRUE", "S_TRUE_LO", "S_TRUE_HI"]
     """
     curves = requested_curves(np.ravel(percentiles), np.ravel(completeness))  # type: ignore[arg-type]
-    loaded, sources = LoadedResult.load(result), read_catalogue(catalogue, expect=X_COLUMNS)
+    loaded = LoadedResult.load(result)
+    named = [name for name in (flux_column, detml_column) if name]
+    sources = read_catalogue(
+        catalogue, expect=[*named, *names.X], position_columns=position_columns
+    )
     if not len(sources):
         raise SensmapError(f"{sources.name}: has no sources")
     chosen = choose_prior(loaded.coverage, prior, slope, faint_bound, number_above)
-    counted = {(lo, hi): expected_in(loaded.coverage, chosen, lo, hi) for lo, hi in expected}
-    measured = choose_measurements(loaded, catalogue, sources, flux_column, quantity, detml_column)
+    ranges = amplitude(list(expected), loaded.coverage.unit, "expected")
+    counted = {(lo, hi): expected_in(loaded.coverage, chosen, lo, hi) for lo, hi in ranges}
+    measured = choose_measurements(loaded, sources, flux_column, quantity, detml_column)
 
     rungs: Any = ()
     if loaded.detml is None:
@@ -103,18 +113,21 @@ def probe(
         measured = replace(measured, detml=None, detml_origin="not used: detection is by counts")
     elif measured.detml is not None:
         rungs = rungs_for(np.nanmax(measured.detml, initial=0) / loaded.detml)
-    *position, in_pixels = source_positions(loaded, sources)
-    places = loaded.places(
-        *position, in_pixels=in_pixels, curves=curves, rungs=rungs, threads=threads
-    )
+    *place, in_pixels = source_positions(loaded, sources)
+    places = loaded.places(*place, in_pixels=in_pixels, curves=curves, rungs=rungs, threads=threads)
     fitted = fitted_amplitudes(places, measured, loaded, sources)
-    columns = probe_columns(places, loaded, fitted, measured.detml, chosen, threads)
+    is_point = sources.extents(pixel_arcsec=1) == 0
+    columns = probe_columns(places, loaded, fitted, measured.detml, is_point, chosen, threads)
     table = joined_table(sources.table, columns)
-    table.meta = probe_meta(loaded, sources, measured, chosen, counted)
-    inputs = [Path(file) for file in (catalogue, prior) if isinstance(file, str | PathLike)]
-    return TableResult("PROBE", table, summarise(table), (*inputs, *loaded.inputs))
+    table.meta = probe_meta(table, loaded, sources, measured, chosen, counted)
+    inputs = [
+        split_extension(file)[0] for file in (catalogue, prior) if isinstance(file, str | PathLike)
+    ]
+    summary = summarise(table, loaded.coverage.cautions())
+    return TableResult("PROBE", table, summary, (*inputs, *loaded.inputs))
 
 
+@takes_astropy
 def expected_detections(
     result: ResultSource, prior: Prior, low: float = 0.0, high: float = np.inf
 ) -> ExpectedDetections:
@@ -122,20 +135,24 @@ def expected_detections(
 
     It reads the coverage tables alone, so the result's inputs need not be there.
     """
-    return expected_in(read_coverage(getattr(result, "folder", result)), prior, low, high)
+    coverage = read_coverage(result)
+    low, high = amplitude(low, coverage.unit, "low"), amplitude(high, coverage.unit, "high")
+    return expected_in(coverage, prior, low, high)
 
 
+@takes_astropy
 def probe_position(
     result: ResultSource,
     ra: float,
-    dec: float,
+    dec: float | None = None,
     *,
     prior: Prior | TableSource | None = None,
     slope: float | None = None,
     faint_bound: float | None = None,
 ) -> ProbedPosition:
-    """The forward kernel, probabilities and posteriors at one position, in J2000 degrees.
+    """The forward kernel, probabilities and posteriors at one position.
 
+    That is RA and Dec in J2000 degrees, or a `SkyCoord`.
     The other parameters are those of `probe`, which is far quicker for many positions.
 
     Examples
@@ -146,5 +163,5 @@ def probe_position(
     """
     loaded = LoadedResult.load(result)
     return ProbedPosition.at(
-        loaded, ra, dec, choose_prior(loaded.coverage, prior, slope, faint_bound)
+        loaded, *position(ra, dec), choose_prior(loaded.coverage, prior, slope, faint_bound)
     )

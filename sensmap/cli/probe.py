@@ -14,7 +14,7 @@ from sensmap.cli.running import announce_compilation, importing
 
 _KEYWORDS = (
     *("flux_column", "quantity", "detml_column", "percentiles", "completeness", "threads"),
-    *("prior", "slope", "faint_bound", "number_above", "expected"),
+    *("prior", "slope", "faint_bound", "number_above", "expected", "position_columns"),
 )
 
 
@@ -29,6 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--flux-column", metavar="NAME", help="fitted amplitudes (default: by the kind of list)")
     add_quantity(parser, "what that column holds (default: by its name and unit, else S)")
     add("--detml-column", metavar="NAME", help="observed DET_ML (default: by the kind of list)")
+    add(
+        "--position-columns",
+        metavar=("RA", "DEC"),
+        nargs=2,
+        help="the columns of RA and Dec, if not the usual ones",
+    )
     add_options(parser, "percentiles", "completeness")
     add_output(parser, "the table: .fits, .ecsv or .csv", required=True)
     add_options(parser, "plot", "threads", "quiet")

@@ -17,22 +17,28 @@ from sensmap.plotting.style import (
     paper_figure,
     plain_text,
 )
+from sensmap.probing.ratios import ratios_by_angle
 
 _MOST_POINTS, _MOST_BARS = 5000, 300
 
 
 def draw_probe(table: Table) -> Figure:
-    """With fitted amplitudes, two panels of sources. Without, the distribution of the limits."""
+    """With fitted amplitudes, panels of sources. Without, the distribution of the limits."""
     # A CSV file has no meta.
     quantity = next(name for name in ("FLUX", "RATE", "COUNTS") if f"{name}_MEAN" in table.colnames)
     limits = numbers(table, f"{quantity}_MEAN")
     unit = table[f"{quantity}_MEAN"].unit
     has_sources = "S_FIT" in table.colnames and np.any(numbers(table, "S_FIT") > 0)
-    with paper_figure(TWO_COLUMNS if has_sources else 1.3 * ONE_COLUMN, ONE_COLUMN) as figure:
+    has_ratios = "S_RATIO" in table.colnames and np.any(numbers(table, "S_RATIO") > 0)
+    width = TWO_COLUMNS if has_sources else 1.3 * ONE_COLUMN
+    with paper_figure(width, ONE_COLUMN * (1.6 if has_ratios else 1)) as figure:
         if has_sources:
-            left, right = figure.subplots(1, 2)
-            _draw_sources(left, table, limits, unit)
-            _draw_corrections(right, table, limits)
+            layout, heights = ("ab;cc", [3, 2]) if has_ratios else ("ab", None)
+            panels = figure.subplot_mosaic(layout, height_ratios=heights)
+            _draw_sources(panels["a"], table, limits, unit)
+            _draw_corrections(panels["b"], table, limits)
+            if has_ratios:
+                _draw_ratios(panels["c"], table)
         else:
             _draw_limits(figure.add_subplot(), table, quantity, unit)
         on_field = np.isfinite(limits).sum()
@@ -77,6 +83,20 @@ def _draw_corrections(axes: Any, table: Table, limits: Any) -> None:
     if "PRIOR" in table.meta:
         prior = f"{table.meta['PRIOR'][-24:]} from {table.meta['FAINT']:.2g}"
         axes.set_title(plain_text(f"Prior: {prior}"))
+
+
+def _draw_ratios(axes: Any, table: Table) -> None:
+    offaxis, ratios = numbers(table, "OFFAXIS"), numbers(table, "S_RATIO")
+    shown = _thinned(ratios > 0, _MOST_POINTS)
+    axes.axhline(1, color="0.2", linewidth=0.8)
+    axes.plot(offaxis[shown], ratios[shown], ".", color=COLOURS[5], markersize=2)
+    for ring in ratios_by_angle(offaxis, ratios):
+        middle, reach = (ring.high + ring.low) / 2, (ring.high - ring.low) / 2
+        axes.errorbar(middle, ring.median, ring.error, reach, color=COLOURS[1], linewidth=1.2)
+    low, high = np.quantile(ratios[shown], [0.02, 0.98])
+    axes.set(xlim=(0, None), ylim=(min(0.95 * low, 0.8), max(1.05 * high, 1.2)))
+    axes.set(xlabel="Off-axis angle (arcmin)", ylabel="Fitted / implied")
+    axes.set_title("Fitted amplitudes over those that DET_ML implies, with the rings' medians")
 
 
 def _draw_limits(axes: Any, table: Table, quantity: str, unit: Any) -> None:

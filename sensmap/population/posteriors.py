@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sensmap.compiled.jit import kernel
 from sensmap.compiled.lanes import WIDTH, load, load_record, padded, store
-from sensmap.maps.selection import Selection, measurement_density, pass_probability
+from sensmap.maps.selection import Selection, measurement_density, pass_midpoint, pass_probability
 from sensmap.population.forward import ForwardKernel
 from sensmap.population.priors import Floats, Prior
 
@@ -78,7 +78,8 @@ def given_delta_c(
 def given_pass(pixels: Selection, prior: Prior, cells: int = CELLS) -> Posteriors:
     """p(fitted S | ΔC ≥ threshold): how the fitted amplitudes of detections are distributed."""
     log_limit, reach = np.log(pixels.limit, dtype=float), _REACH / pixels.pass_slope
-    edges = _edges(log_limit - reach, log_limit + 1.5 * reach, prior, cells)
+    middle = np.log(pass_midpoint(pixels), dtype=float)
+    edges = _edges(middle - reach, middle + 1.5 * reach, prior, cells)
     edges[-1] = prior.log_range[1] if prior.converges else np.nan
     unit = pixels._replace(limit=np.float32(1))
     return Posteriors(

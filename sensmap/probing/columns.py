@@ -1,23 +1,25 @@
 """The columns that `probe` adds to a catalogue."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from astropy.table import Column, Table
-from astropy.units import UnrecognizedUnit
 from numpy.typing import NDArray
 
 from sensmap.catalogues.measurements import Measurements
 from sensmap.catalogues.reading import Catalogue
 from sensmap.compiled.threads import mixed_thread_count, run_in_threads
+from sensmap.coverage.coverage import Coverage
 from sensmap.coverage.hdus import amplitude_unit
-from sensmap.coverage.reading import Coverage
+from sensmap.io.units import parse_unit
 from sensmap.maps.selection import Selection, pass_probability
 from sensmap.population import posteriors
 from sensmap.population.expected import ExpectedDetections
 from sensmap.population.forward import ForwardKernel
 from sensmap.population.priors import Floats, Prior
 from sensmap.probing.places import LoadedResult, Places
+from sensmap.probing.ratios import median_ratio
 from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml
 
 NewColumns = dict[str, tuple[NDArray, str | None]]
@@ -32,6 +34,7 @@ def probe_columns(
     loaded: LoadedResult,
     fitted: Floats | None,
     detml: Floats | None,
+    is_point: NDArray[np.bool_],
     prior: Prior,
     threads: int | None,
 ) -> NewColumns:
@@ -44,7 +47,11 @@ def probe_columns(
     unit = loaded.coverage.unit
     for name, values in _posteriors(places, fitted, detml, prior, threads).items():
         columns |= {name + end: (values[i], unit) for i, end in [(1, ""), (0, "_LO"), (2, "_HI")]}
-
+    if fitted is not None and detml is not None:
+        # Below the threshold, the prior is not that of the catalogue's sources.
+        counted = is_point & (detml >= (loaded.detml or 0))
+        ratios = np.where(counted, fitted / columns["S_DETML"][0], np.nan)
+        columns["S_RATIO"] = ratios.astype(np.float32), None
     return columns
 
 
@@ -53,7 +60,7 @@ def _limit_columns(places: Places, result: LoadedResult) -> NewColumns:
     if result.setup is None:
         columns["POINTING"] = places.pointings.astype(str), None
     columns |= {"N_IMAGES": (places.n_images, None), "ON_CHIP": (places.on_chip, None)}
-    columns["MAP_FLAGS"] = places.flags, None
+    columns |= {"OFFAXIS": (places.offaxis, "arcmin"), "MAP_FLAGS": (places.flags, None)}
     per_s: dict[str, Any] = {"COUNTS": places.counts_per_s, "RATE": places.rate_per_s, "FLUX": 1}
     exposure_unit = result.setup.observation.exposure_unit if result.setup else "s"
     for quantity in result.quantities:
@@ -130,7 +137,8 @@ def _delta_c(detml: Floats, n_images: NDArray[np.uint8]) -> Floats:
 
 def joined_table(catalogue: Table, columns: NewColumns) -> Table:
     """The catalogue with the new columns. One of its own that has the same name gains `_IN`."""
-    table = Table(catalogue, copy=False, meta={})
+    table = catalogue.copy(copy_data=False)
+    table.meta = {}
     for name in catalogue.colnames:
         free = name
         while free.upper() in (*columns, "SMKIND", "SMFORMAT") or (
@@ -138,26 +146,51 @@ def joined_table(catalogue: Table, columns: NewColumns) -> Table:
         ):
             free += "_IN"
         table.rename_column(name, free)
-        if isinstance(table[free].unit, UnrecognizedUnit):  # FITS cannot hold "cgs" or "-".
-            table[free].unit = None
+        _make_fit_for_fits(table, free)
     table.add_columns([Column(values, name, unit=unit) for name, (values, unit) in columns.items()])
     return table
 
 
+def _make_fit_for_fits(table: Table, name: str) -> None:
+    """Respell a unit that FITS cannot hold. One that has no such spelling moves into the name."""
+    own = table[name]
+    if own.dtype.kind == "O":  # Arrays of varying length, or cells of mixed types.
+        table[name] = own = Column([str(cell) for cell in own], unit=own.unit, dtype=str)
+    if getattr(own, "unit", None) is None:
+        return
+    declared = str(own.unit)
+    unit, is_log = parse_unit(declared)
+    if unit is not None and not is_log:
+        with suppress(ValueError):
+            own.unit = unit.to_string("fits")
+            return
+        if unit.is_equivalent("deg"):
+            table[name] = own * unit.to("deg")
+            table[name].unit = "deg"
+            return
+    own.unit = None
+    if unit is not None:
+        table.rename_column(name, f"{name} ({declared})")
+
+
 def probe_meta(
+    table: Table,
     result: LoadedResult,
     catalogue: Catalogue,
     measured: Measurements,
     prior: Prior,
     counted: dict[tuple[float, float], ExpectedDetections],
 ) -> dict[str, Any]:
-    meta = {"RESULT": result.coverage.name, "CATALOG": catalogue.name}
-    meta |= {} if result.detml is None else {"DETML": result.detml}
+    meta: dict[str, Any] = {"RESULT": result.coverage.name, "CATALOG": catalogue.name}
+    meta |= result.coverage.keywords()
     meta |= {"QUANTITY": result.coverage.quantity, "SUNIT": result.coverage.unit}
     meta |= {"FLUXCOL": measured.origin}
     meta |= {"FLUXKIND": measured.quantity} if measured.quantity else {}
     meta |= {"DETMLCOL": measured.detml_origin}
     meta |= {"PRIOR": prior.description, "FAINT": prior.faint_bound}
+    if "S_RATIO" in table.colnames:
+        ratio = median_ratio(table["OFFAXIS"].data, table["S_RATIO"].data)
+        meta |= {"RATIO": ratio.median, "RATIOERR": ratio.error} if ratio else {}
     for number, ((low, high), numbers) in enumerate(counted.items(), start=1):
         meta |= {f"RANGE{number}": f"{low:g} to {high:g}", f"NCAT{number}": numbers.catalogue}
         meta |= {f"NTRUE{number}": numbers.true, f"NFIT{number}": numbers.fitted}

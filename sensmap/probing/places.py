@@ -1,19 +1,20 @@
 """A finished map or survey, solved again at a list of positions."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from astropy.units import deg
 from numpy.typing import NDArray
 
+from sensmap.astropy_types import amplitude, in_unit
 from sensmap.catalogues.measurements import MapImage
-from sensmap.coverage.reading import Coverage, read_coverage
+from sensmap.coverage.coverage import Coverage
+from sensmap.coverage.reading import read_coverage
 from sensmap.errors import SensmapError
-from sensmap.io.fitsfiles import open_fits
 from sensmap.io.outputs import read_kind
 from sensmap.io.tables import source_name
 from sensmap.maps.curves import Curve
@@ -69,6 +70,8 @@ class Places:
         Each fit that may detect a source: the indices of its positions, and its `selection` there.
     forward
         The values of a `ForwardKernel`.
+    offaxis
+        Arcmin from the optical axis, averaged over the deepest fit's images.
     """
 
     limits: dict[str, NDArray[np.float32]]
@@ -78,6 +81,7 @@ class Places:
     rate_per_s: NDArray[np.float32]
     counts_per_s: NDArray[np.float32]
     on_chip: NDArray[np.float32]
+    offaxis: NDArray[np.float32]
     n_images: NDArray[np.uint8]
     flags: NDArray[np.uint8]
     pointings: NDArray[np.object_]
@@ -115,7 +119,7 @@ class LoadedResult:
             raise SensmapError(
                 f"{name}: the {setup.method.name} method has no probabilities to probe"
             )
-        return cls(replace(read_coverage(source), name=name), setup)
+        return cls(read_coverage(source), setup)
 
     @property
     def quantities(self) -> list[str]:
@@ -133,7 +137,7 @@ class LoadedResult:
         if self.setup is None:
             return None
         pairs = zip(self.setup.observation.inputs, self.setup.observation.field.images, strict=True)
-        return [MapImage(inputs.camera, inputs.band, image.share) for inputs, image in pairs]
+        return [MapImage(own.camera, own.band, image.share, own.obs_id) for own, image in pairs]
 
     @property
     def has_sky(self) -> bool:
@@ -185,12 +189,10 @@ class LoadedResult:
 
     def _adopt_limits(self, places: Places, fit: _Fit, curves: Sequence[str]) -> None:
         """Take the map's own limits, so that a cut agrees with its images to the last digit."""
-        solved, maps = places.limits["MEAN"][fit.indices], self.coverage.maps
-        with open_fits(maps) if isinstance(maps, Path) else nullcontext(maps) as hdus:
-            assert hdus is not None
-            for curve in curves:
-                image = hdus[f"{self.coverage.quantity}_{curve}"].data
-                places.limits[curve][fit.indices] = image[fit.pixels[:, 1], fit.pixels[:, 0]]
+        solved = places.limits["MEAN"][fit.indices]
+        for curve in curves:
+            image, _ = self.coverage.limit_maps(curve)[0].load()
+            places.limits[curve][fit.indices] = image[fit.pixels[:, 1], fit.pixels[:, 0]]
         changes = abs(places.limits["MEAN"][fit.indices] / solved - 1)[solved > 0]
         if len(changes) and not np.median(changes) < _LARGEST_CHANGE:
             raise SensmapError(
@@ -207,6 +209,7 @@ def choose_prior(
     number_above: Sequence[float] | None = None,
 ) -> Prior:
     """The prior that the options of `probe` describe."""
+    faint_bound = amplitude(faint_bound, coverage.unit, "faint_bound")
     if prior is not None and (slope is not None or number_above is not None):
         raise SensmapError("slope and number-above describe a power law; give them or a prior")
     if isinstance(prior, Prior):
@@ -221,7 +224,10 @@ def choose_prior(
     if prior is not None:
         quantity, unit = str(coverage.quantity), str(coverage.unit)
         return read_prior(prior, faint_bound=faint_bound, quantity=quantity, unit=unit)
-    above = None if number_above is None else (number_above[0], number_above[1])
+    above = None
+    if number_above is not None:
+        first, second = number_above
+        above = amplitude(first, coverage.unit, "number_above"), in_unit(second, "N", deg**-2)
     if above is not None and not faint_bound / _FARTHEST < above[0] < faint_bound * _FARTHEST:
         raise SensmapError(f"number-above takes S, then N; {above[0]:g} is far from the limits")
     slope = DEFAULT_SLOPE if slope is None else slope
@@ -240,6 +246,7 @@ def _blank_places(count: int, curves: Sequence[Curve], rungs: int) -> Places:
         rate_per_s=blank(),
         counts_per_s=blank(),
         on_chip=blank(),
+        offaxis=blank(),
         n_images=np.zeros(count, np.uint8),
         flags=np.zeros(count, np.uint8),
         pointings=np.full(count, "", object),
@@ -265,6 +272,9 @@ def _solve(
     places.counts_per_s[rows] = solved.counts_per_rate[kept] * fit.rate_per_amplitude
     places.on_chip[rows], places.flags[rows] = solved.on_chip[kept], solved.flags[kept]
     places.n_images[rows], places.pointings[rows] = solved.n_images[kept], "+".join(fit.pointings)
+    geometries = [image.geometry for image in fit.field.images]
+    angles = sum(np.hypot(*own.detector_offsets(pixels).T) for own in geometries)
+    places.offaxis[rows] = angles / (60 * len(geometries))
     if len(rungs) and len(rows):
         key = pixels @ (1, fit.field.shape[1])
         _, first, inverse = np.unique(key, return_index=True, return_inverse=True)

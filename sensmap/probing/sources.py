@@ -8,18 +8,15 @@ from sensmap.catalogues.measurements import Measurements, find_measurements
 from sensmap.catalogues.reading import ON_CHIP_COUNTS, Catalogue
 from sensmap.coverage.reading import checked_quantity
 from sensmap.errors import SensmapError
-from sensmap.io.tables import TableSource
 from sensmap.population.priors import Floats
 from sensmap.probing.places import LoadedResult, Places
 
 # A catalogue whose median source is this far above its limit is in other units.
 _BRIGHTEST_MEDIAN = 1e6
-X_COLUMNS, Y_COLUMNS = ("X_IMA", "X_IMAGE"), ("Y_IMA", "Y_IMAGE")
 
 
 def choose_measurements(
     result: LoadedResult,
-    source: TableSource,
     catalogue: Catalogue,
     flux_column: str | None,
     quantity: str | None,

@@ -1,17 +1,20 @@
 """What `sensmap probe` prints."""
 
+from collections.abc import Iterable
 from itertools import count, takewhile
-from textwrap import fill
 
 import numpy as np
 from astropy.table import Table
 
+from sensmap.io.summaries import labelled_lines
 from sensmap.maps.curves import Curve
+from sensmap.probing.ratios import FEWEST, median_ratio, ratios_by_angle
 
-_LABEL_WIDTH = 13
+# A ratio this far from 1, and three errors, is worth a word.
+_NOTABLE = 0.1
 
 
-def summarise(table: Table) -> str:
+def summarise(table: Table, cautions: Iterable[str]) -> str:
     """A few labelled lines about the table that `probe` made."""
     meta, on_field = table.meta, table["ON_FIELD"].data
     limits, unit = table[f"{meta['QUANTITY']}_MEAN"], meta["SUNIT"]
@@ -25,6 +28,8 @@ def summarise(table: Table) -> str:
     lines.append(("Prior", f"{meta['PRIOR']}, from a faint bound of {meta['FAINT']:.3g} {unit}"))
     if "FLUXKIND" in meta:
         lines += _source_lines(table)
+    if "S_RATIO" in table.colnames:
+        lines += _ratio_lines(table)
     for n in takewhile(lambda n: f"RANGE{n}" in meta, count(1)):
         text = (
             f"{meta[f'NCAT{n}']:.4g} detections fitted at {meta[f'RANGE{n}']}, and "
@@ -32,11 +37,25 @@ def summarise(table: Table) -> str:
             "prior is one of fitted fluxes)"
         )
         lines.append(("Expected", text))
-    indent = " " * _LABEL_WIDTH
-    return "\n".join(
-        fill(text, 100, initial_indent=f"{label:{_LABEL_WIDTH - 1}} ", subsequent_indent=indent)
-        for label, text in lines
-    )
+    return labelled_lines([*lines, *(("Note", text) for text in cautions)])
+
+
+def _ratio_lines(table: Table) -> list[tuple[str, str]]:
+    offaxis, ratios = table["OFFAXIS"].data, table["S_RATIO"].data
+    if (whole := median_ratio(offaxis, ratios)) is None:
+        return [("Ratio", f"needs {FEWEST} point sources above the threshold")]
+    text = f"amplitudes are {whole} times those that DET_ML implies (median of {whole.count})"
+    rings = ratios_by_angle(offaxis, ratios)
+    lines = [("Ratio", text)]
+    for ring in rings if len(rings) > 1 else ():
+        lines.append(("", f"{ring} at {ring.low:.1f} to {ring.high:.1f} arcmin ({ring.count})"))
+    wrong = [own for own in (whole, *rings) if abs(own.median - 1) > max(_NOTABLE, 3 * own.error)]
+    if wrong:
+        worst = whole if whole in wrong else max(wrong, key=lambda own: abs(own.median - 1))
+        where = "" if worst is whole else f" at {worst.low:.1f} to {worst.high:.1f} arcmin"
+        text = f"The pipeline's limits{where} are {worst.median:.2f} times the map's"
+        lines.append(("", f"{text}: check PSF, background, exposure, ECF and --ecut"))
+    return lines
 
 
 def _source_lines(table: Table) -> list[tuple[str, str]]:

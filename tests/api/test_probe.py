@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.io import fits
-from astropy.table import Table
+from astropy.table import Column, Table
 from astropy.wcs import WCS
 
 import sensmap
@@ -322,3 +322,39 @@ def test_a_survey_follows_its_overlap_rule(tmp_path, monkeypatch, overlap, ecf):
     for own in (tmp_path / rows[0]["exposure"], survey.folder / "coverage.fits"):
         with pytest.raises(sensmap.SensmapError, match="also an input"):
             probed.write(own, overwrite=True)
+
+
+@pytest.mark.parametrize("factor", [1, 1.3])
+def test_the_ratio_of_amplitudes_to_likelihoods_shows_a_wrong_map(result, factor):
+    """A source at its MEAN limit has, by definition, the threshold's DET_ML."""
+    y, x = (axis[::20] for axis in np.nonzero(result.flux["MEAN"] > 0))
+    table = Table(pixel_to_radec(result.wcs, x, y), names=("RA", "DEC"))
+    table["FLUX"], table["DET_ML"] = factor * result.flux["MEAN"][y, x], 6.0
+    table["EXT"] = 9.0 * (np.arange(len(x)) < 5)
+    probed = sensmap.probe(result, table)
+    assert probed.table.meta["RATIO"] == pytest.approx(factor, rel=0.03)
+    assert np.isnan(probed.table["S_RATIO"]).tolist() == (table["EXT"] > 0).tolist()
+    assert ("check PSF" in probed.summary()) == (factor != 1)
+    geometry = result.setup.observation.field.images[0].geometry
+    pixels = np.hypot(x - geometry.axis[0], y - geometry.axis[1])
+    np.testing.assert_allclose(probed.table["OFFAXIS"], pixels * geometry.pixel_arcsec / 60, 1e-4)
+    assert len(probed.plot().axes) == 3
+
+
+def test_any_column_of_a_votable_reaches_fits(result, sources, tmp_path):
+    sources["ra"] = sources["ra"] / 15
+    sources["flux"] *= 1e-3
+    sources["ra"].unit, sources["flux"].unit = "hourangle", "W/m2"
+    sources.rename_columns(["ra", "dec"], ["a", "d"])
+    sources["name"] = np.array(["one", "two", "é", ""], object)
+    sources["n"] = np.ma.array([1, 2, 3, 4], mask=[0, 1, 0, 0], dtype="i2")
+    sources["lx"] = Column([44.0] * 4, unit="dex(erg/s)")
+    sources["odd"] = Column([1.0] * 4, unit="2.5 W")
+    sources["ragged"] = np.array([np.ones(n) for n in range(1, 5)], object)
+    sensmap.probe(result, sources, position_columns=["a", "d"]).write(tmp_path / "p.fits")
+    written = Table.read(tmp_path / "p.fits")
+    assert written["ON_FIELD"].all() and written["name"][1] == "two" and written["n"].mask[1]
+    np.testing.assert_allclose(written["S_FIT"], 1e3 * sources["flux"], rtol=1e-6)
+    np.testing.assert_allclose(written["a"], 15 * sources["a"])
+    assert (written["a"].unit, sources["a"].unit) == ("deg", "hourangle")
+    assert "lx (dex(erg / s))" in written.colnames
