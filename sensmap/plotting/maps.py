@@ -1,11 +1,11 @@
 """Limit maps on sky axes, beside the area curves."""
 
 from pathlib import Path
-from textwrap import fill
 from typing import Any
 
 import numpy as np
 from astropy.io import fits
+from astropy.table import Table
 from astropy.wcs import WCS
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
@@ -13,77 +13,105 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import NDArray
 
-from sensmap.coverage.hdus import AREA_MEANINGS, QUANTITIES, area_meaning
+from sensmap.catalogues.reading import read_catalogue
+from sensmap.coverage.hdus import QUANTITIES
 from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import open_fits
-from sensmap.maps.methods.choice import threshold_title
-from sensmap.plotting.style import ONE_COLUMN, amplitude_label, paper_figure, plain_text
-from sensmap.sky.frames import wcs_from_keywords, wcs_keywords
+from sensmap.io.tables import TableSource
+from sensmap.plotting.captions import caption
+from sensmap.plotting.coverage import draw_area_curves, draw_areas_alone, only_curve
+from sensmap.plotting.style import (
+    COLOURS,
+    ONE_COLUMN,
+    amplitude_label,
+    choose_panel,
+    paper_figure,
+    plain_text,
+)
+from sensmap.sky.frames import radec_to_pixel, wcs_from_keywords, wcs_keywords
 
-_SUMMED_STYLES: dict[str, dict[str, Any]] = {
-    "AREA_PROB": {"color": "0.5", "linestyle": ":"},
-    "AREA_TRUE": {"color": "black", "linestyle": "--"},
-}
 _MAX_PIXELS_ACROSS = 1200
 _MAX_COLUMNS = 3
 # In inches: the side of a panel, and the room for its labels.
 _PANEL, _LEFT, _ABOVE, _BELOW, _LEGEND_LINE = 2.65, 0.72, 0.42, 1.0, 0.15
 
 
-def draw_map_file(path: Path) -> Figure:
+def draw_map_file(
+    path: Path,
+    *,
+    panel: str | None = None,
+    curve: str | None = None,
+    log_area: bool = False,
+    catalogue: TableSource | None = None,
+) -> Figure:
     """`draw_maps`, for a file."""
     with open_fits(path) as hdus:
         if not any(f"COVERAGE_{quantity}" in hdus for quantity in QUANTITIES):
             raise SensmapError(f"{path}: has no coverage table; it may be truncated")
-        return draw_maps(hdus)
+        return draw_maps(hdus, panel=panel, curve=curve, log_area=log_area, catalogue=catalogue)
 
 
-def draw_maps(hdus: fits.HDUList) -> Figure:
-    """A panel for each curve's map, in the most physical quantity, and one for the areas."""
+def draw_maps(
+    hdus: fits.HDUList,
+    *,
+    panel: str | None = None,
+    curve: str | None = None,
+    log_area: bool = False,
+    catalogue: TableSource | None = None,
+    subject: str | None = None,
+) -> Figure:
+    """A panel for each curve's map, in the most physical quantity, and one for the areas.
+
+    `subject` names the field in the title, in place of the header's OBJECT.
+    """
+    header = hdus[0].header
     quantity = next(name for name in reversed(QUANTITIES) if f"COVERAGE_{name}" in hdus)
-    images = {curve: hdus[f"{quantity}_{curve}"] for curve in hdus[0].header["CURVES"].split()}
-    window = _window(images["MEAN"].data)
+    images = {name: hdus[f"{quantity}_{name}"] for name in header["CURVES"].split()}
+    meanings = {f"AREA_{name}": hdu.header["MEANING"] for name, hdu in images.items()}
+    chosen = choose_panel(panel and panel.replace(".", "_"), [*images, "area"])
+    if chosen == "area" and catalogue is not None:
+        raise SensmapError("--catalogue marks a map, and --panel area has none")
+    if chosen in images and (log_area or curve):
+        raise SensmapError(f"--panel {chosen} has no area curves for --log-area or --curve")
+    areas = area_curves(hdus[f"COVERAGE_{quantity}"], curve)
+    subject = subject or plain_text(str(header.get("OBJECT", "")))
+    title = "\n".join(filter(None, [subject, caption(header)]))
+    if chosen == "area":
+        return draw_areas_alone(areas, title, meanings, log_area)
+
+    images = {chosen: images[chosen]} if chosen else images
+    window = _window(next(iter(images.values())).data)
     # One colour scale, so that the curves can be compared by eye.
     ranges = np.array([np.nanpercentile(hdu.data[window], [0, 98]) for hdu in images.values()])
     norm = LogNorm(ranges.min(), max(ranges.max(), 1.02 * ranges.min()))
-
-    size, cells = _layout(len(images))
+    wcs = wcs_from_keywords(wcs_keywords(next(iter(images.values())).header))
+    marks = None if catalogue is None else _pixels_of(catalogue, wcs)
+    size, cells = _layout(0 if chosen else len(images))
     with paper_figure(*size) as figure:
         figure.set_layout_engine("none")
-        for index, (curve, hdu) in enumerate(images.items()):
-            _draw_map(figure, cells[index], curve, hdu, window, norm)
-        table = hdus[f"COVERAGE_{quantity}"]
-        meanings = {f"AREA_{curve}": hdu.header["MEANING"] for curve, hdu in images.items()}
-        axes = figure.add_axes(cells[-1])
-        draw_area_curves(axes, table.data, table.columns["S"].unit, meanings)
-        axes.set_title(_title(hdus[0].header))
+        for cell, (name, hdu) in zip(cells, images.items(), strict=False):
+            axes = _draw_map(figure, cell, hdu, wcs, window, norm)
+            heading = f"{name} limit"
+            axes.set_title(f"{heading}\n{caption(header)}" if chosen else heading)
+            if marks is not None:
+                axes.plot(*marks, "o", ms=3, mfc="none", mec=COLOURS[1], mew=0.6)
+        if not chosen:
+            axes = figure.add_axes(cells[-1], title=title)
+            draw_area_curves(axes, areas, areas["S"].unit, meanings, log_area=log_area)
     return figure
 
 
-def draw_area_curves(
-    axes: Axes, table: Any, unit: Any, meanings: dict[str, str] | None = None
-) -> None:
-    """Every `AREA_` column of a coverage table against `S`, with a legend below the axes."""
-    amplitude = np.asarray(table["S"])
-    names = [name for name in table.dtype.names if name.startswith("AREA")]
-    for name in sorted(names, key=lambda name: name in AREA_MEANINGS):
-        meaning = (meanings or {}).get(name) or area_meaning(name)
-        label = name.removeprefix("AREA_") + (meaning and f": {meaning}")
-        axes.plot(amplitude, table[name], label=fill(label, 56), **_SUMMED_STYLES.get(name, {}))
-    areas = np.array([table[name] for name in names])
-    total = areas.max()
-    # The ends of a table are flat for decades, where there is nothing to see.
-    floor = areas[:, :1] + 0.005 * total
-    rising = np.flatnonzero((areas > floor).any(axis=0) & (areas < 0.99 * total).any(axis=0))
-    low, high = amplitude[rising[[0, -1]]] if rising.size else amplitude[[0, -1]]
-    margin = max(1.3, np.sqrt(5 * low / high))  # Wide enough for two labelled ticks.
-    axes.set(xscale="log", xlim=(low / margin, high * margin), ylim=(0, 1.04 * total))
-    axes.set(xlabel=amplitude_label(unit), ylabel="Sky area (deg$^2$)")
-    if high < 30 * low:
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 8 * low else (1, 3)))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
-        axes.tick_params(axis="x", which="minor", labelbottom=False)
-    axes.legend(loc="upper center", bbox_to_anchor=(0.42, -0.17), fontsize=7, handlelength=1.8)
+def area_curves(hdu: fits.BinTableHDU, curve: str | None) -> Table:
+    """A coverage extension's curves, or one of them."""
+    columns = {name: hdu.data[name] for name in hdu.columns.names}
+    return only_curve(Table(columns, units={"S": hdu.columns["S"].unit}), curve)
+
+
+def _pixels_of(catalogue: TableSource, wcs: WCS | None) -> tuple[NDArray, NDArray]:
+    sources = read_catalogue(catalogue)
+    if wcs is None or not wcs.has_celestial:
+        raise SensmapError(f"the map has no sky coordinates to mark {sources.name} by")
+    return radec_to_pixel(wcs, *sources.positions())
 
 
 def _layout(curves: int) -> tuple[tuple[float, float], list[Any]]:
@@ -103,9 +131,8 @@ def _layout(curves: int) -> tuple[tuple[float, float], list[Any]]:
 
 
 def _draw_map(
-    figure: Figure, cell: Any, curve: str, hdu: Any, window: tuple[slice, slice], norm: LogNorm
-) -> None:
-    wcs = wcs_from_keywords(wcs_keywords(hdu.header))
+    figure: Figure, cell: Any, hdu: Any, wcs: WCS | None, window: tuple[slice, slice], norm: LogNorm
+) -> Axes:
     axes = figure.add_axes(cell, projection=wcs)
     rows, columns = window
     data = hdu.data[window]
@@ -117,7 +144,6 @@ def _draw_map(
     # Square panels line up, whatever the shape of the field.
     reach = np.array([-0.5, 0.5]) * max(right - left, top - bottom)
     axes.set(xlim=(left + right) / 2 + reach, ylim=(bottom + top) / 2 + reach)
-    axes.set_title(fill(f"{curve}: {hdu.header['MEANING']}", 36))
     label_frame(axes, wcs)
 
     assert norm.vmin is not None and norm.vmax is not None
@@ -130,6 +156,7 @@ def _draw_map(
     bar.formatter = FuncFormatter(lambda value, _: f"{value / 10.0**power:.4g}")
     bar.ax.xaxis.set_minor_locator(NullLocator())
     bar.set_label(amplitude_label(hdu.header["BUNIT"], power))
+    return axes
 
 
 def label_frame(axes: Any, wcs: WCS | None) -> None:
@@ -157,15 +184,3 @@ def _window(limits: NDArray[np.floating]) -> tuple[slice, slice]:
     starts = [max(found[0] - margin, 0) for found in (rows, columns)]
     row, column = (start + (at - start) % step for start, at in zip(starts, anchor, strict=True))
     return slice(row, rows[-1] + margin + 1, step), slice(column, columns[-1] + margin + 1, step)
-
-
-def _title(header: fits.Header) -> str:
-    target = f"{plain_text(str(header['OBJECT']))}, " if "OBJECT" in header else ""
-    return f"{target}{threshold_title(header)}"
-
-
-def _short(value: float) -> str:
-    if 0.01 <= value < 1e4:
-        return f"{value:g}"
-    digit, power = f"{value:.0e}".split("e")
-    return f"10$^{{{int(power)}}}$" if digit == "1" else f"{digit}×10$^{{{int(power)}}}$"

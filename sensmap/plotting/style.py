@@ -4,7 +4,7 @@ Figures are made without pyplot, so they need no display and leave no global sta
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -68,6 +68,14 @@ def amplitude_label(unit: Any, power: int = 0) -> str:
     quantity, shown = known[0] if known else ("Limit", plain_text(str(unit or "")))
     shown = f"10$^{{{power}}}$ {shown}".strip() if power else shown
     return f"{quantity} ({shown})" if shown else quantity
+
+
+def choose_panel(wanted: str | None, names: Sequence[str]) -> str | None:
+    """The one of a picture's panels that `--panel` names, in any case."""
+    found = [name for name in names if name.lower() == str(wanted).lower()]
+    if wanted is not None and not found:
+        raise SensmapError(f"--panel must be one of {', '.join(names)}; got {wanted!r}")
+    return found[0] if found else None
 
 
 def check_picture(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()) -> Path:

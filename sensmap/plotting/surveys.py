@@ -10,16 +10,32 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from sensmap.coverage.reading import quantity_in
+from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import open_fits
-from sensmap.io.tables import numbers
-from sensmap.plotting.maps import draw_area_curves, draw_maps
-from sensmap.plotting.style import ONE_COLUMN, TWO_COLUMNS, amplitude_label, paper_figure
+from sensmap.io.tables import TableSource, numbers
+from sensmap.plotting.captions import caption
+from sensmap.plotting.coverage import draw_area_curves, draw_areas_alone
+from sensmap.plotting.maps import area_curves, draw_maps
+from sensmap.plotting.style import (
+    ONE_COLUMN,
+    TWO_COLUMNS,
+    amplitude_label,
+    choose_panel,
+    paper_figure,
+)
 
 
-def draw_survey_file(path: Path) -> Figure:
+def draw_survey_file(
+    path: Path,
+    *,
+    panel: str | None = None,
+    curve: str | None = None,
+    log_area: bool = False,
+    catalogue: TableSource | None = None,
+) -> Figure:
     """`draw_survey`, for a survey's coverage file."""
     with open_fits(path) as hdus:
-        return draw_survey(hdus)
+        return draw_survey(hdus, panel=panel, curve=curve, log_area=log_area, catalogue=catalogue)
 
 
 def draw_pointings(table: Table) -> Figure:
@@ -30,27 +46,47 @@ def draw_pointings(table: Table) -> Figure:
     return figure
 
 
-def draw_survey(hdus: fits.HDUList) -> Figure:
+def draw_survey(
+    hdus: fits.HDUList,
+    *,
+    panel: str | None = None,
+    curve: str | None = None,
+    log_area: bool = False,
+    catalogue: TableSource | None = None,
+) -> Figure:
     """The limits of a compact survey, or the pointings of a scattered one, and the areas."""
     header, quantity = hdus[0].header, quantity_in(hdus, None, "the survey")
     table = hdus[f"COVERAGE_{quantity}"]
+    skipped = f" ({header['NSKIPPED']} skipped)" if header["NSKIPPED"] else ""
+    count = f"{header['NPOINT']} pointing{'s' * (header['NPOINT'] != 1)}{skipped}"
+    subject = f"{count}, overlaps: {header['OVERLAP']}"
     if "OVERVIEW_MEAN" in hdus:
-        overviews = {curve: hdus[f"OVERVIEW_{curve}"] for curve in header["CURVES"].split()}
+        overviews = {name: hdus[f"OVERVIEW_{name}"] for name in header["CURVES"].split()}
         maps = [
             fits.ImageHDU(hdu.data, hdu.header, f"{quantity}_{c}") for c, hdu in overviews.items()
         ]
-        figure = draw_maps(fits.HDUList([hdus[0], table, *maps]))
-        axes = figure.axes[-1]
-    else:
-        unit = table.columns["S"].unit
-        with paper_figure(1.2 * TWO_COLUMNS, 1.15 * ONE_COLUMN) as figure:
-            cells = figure.add_gridspec(1, 2, width_ratios=(1.6, 1))
-            _draw_sky(figure, cells[0], hdus["POINTINGS"].data, unit)
-            axes = figure.add_subplot(cells[1])
-            draw_area_curves(axes, table.data, unit)
-    skipped = f" ({header['NSKIPPED']} skipped)" if header["NSKIPPED"] else ""
-    count = f"{header['NPOINT']} pointing{'s' * (header['NPOINT'] != 1)}{skipped}"
-    axes.set_title(f"{count}, DET_ML ≥ {header['DETML']:g}\noverlaps: {header['OVERLAP']}", size=9)
+        return draw_maps(
+            fits.HDUList([hdus[0], table, *maps]),
+            panel=panel,
+            curve=curve,
+            log_area=log_area,
+            catalogue=catalogue,
+            subject=subject,
+        )
+    if catalogue is not None:
+        raise SensmapError("the survey is too scattered for one map: mark one of its mosaics")
+    areas, title = area_curves(table, curve), f"{subject}\n{caption(header)}"
+    chosen, unit = choose_panel(panel, ["sky", "area"]), areas["S"].unit
+    if chosen == "area":
+        return draw_areas_alone(areas, title, {}, log_area)
+    with paper_figure(TWO_COLUMNS * (0.75 if chosen else 1.2), 1.15 * ONE_COLUMN) as figure:
+        cells = figure.add_gridspec(1, 2, width_ratios=(1.6, 1))
+        _draw_sky(figure, 111 if chosen else cells[0], hdus["POINTINGS"].data, unit)
+        if chosen:
+            figure.axes[0].set_title(f"Median limits: {caption(header)}")
+        else:
+            axes = figure.add_subplot(cells[1], title=title)
+            draw_area_curves(axes, areas, unit, log_area=log_area)
     return figure
 
 
