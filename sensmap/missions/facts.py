@@ -32,6 +32,11 @@ class Facts:
         The telescopes whose photons were merged into the image.
     tile
         The image's name among the overlapping cut-outs of one all-sky survey.
+    doubtful_band
+        One that the header records whether or not the user set it. Any `band` of the background
+        or its exposure map outranks it.
+    is_vignetted
+        Whether an exposure map includes the mirrors' vignetting.
     """
 
     camera: str | None = None
@@ -45,6 +50,8 @@ class Facts:
     mode: str | None = None
     modules: frozenset[str] | None = None
     tile: str | None = None
+    doubtful_band: Band | None = None
+    is_vignetted: bool | None = None
 
 
 @dataclass(frozen=True)

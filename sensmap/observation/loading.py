@@ -1,6 +1,7 @@
 """From users' files and settings to the arrays of one fit."""
 
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -102,10 +103,10 @@ def load_observation(
     members = gather_members(requests, masks)
     unit = _common_unit(members)
     given_ecfs = [request.ecf for request in requests if request.ecf]
-    sharing = share_counts([member.facts for member in members], given_ecfs, unit, spectrum)
-    repeats = _repeats(members) if unit != "s" else 1.0
+    facts = [member.facts for member in members]
+    sharing = share_counts(facts, given_ecfs, unit, spectrum, has_exposure=bool(exposures))
 
-    builder = _Builder(members[0].background, sharing, repeats, spectrum)
+    builder = _Builder(members[0].background, sharing, spectrum)
     images, inputs = zip(*map(builder.build, members, range(len(members))), strict=True)
     notes = [*builder.notes(), *sharing.notes, *_check_usable(images, members)]
     if given_ecfs and not exposures:
@@ -118,7 +119,7 @@ def load_observation(
         field=Field(images, radius),
         wcs=members[0].background.wcs,
         header=_merged_header(members),
-        total_ecf=sum(sharing.ecfs) / repeats if sharing.ecfs and exposures else None,
+        total_ecf=sharing.total_ecf if exposures else None,
         exposure_unit=unit,
         inputs=inputs,
         notes=tuple(dict.fromkeys(notes)),
@@ -131,13 +132,10 @@ def load_observation(
 class _Builder:
     """Turns members into images on one grid, doing once what several of them need."""
 
-    def __init__(
-        self, first: SkyImage, sharing: Sharing, repeats: float, spectrum: Spectrum | None
-    ) -> None:
+    def __init__(self, first: SkyImage, sharing: Sharing, spectrum: Spectrum | None) -> None:
         self._grid = Grid(first.wcs, first.shape)
         self._aligner = Aligner(first)
         self._sharing = sharing
-        self._repeats = repeats
         self._spectrum = spectrum
         self._psfs: dict[tuple, LoadedPsf] = {}
         self._notes: list[str] = []
@@ -148,7 +146,7 @@ class _Builder:
     def build(self, member: Member, index: int) -> tuple[Image, ImageInputs]:
         background, exposure, mask = self._aligner.arrays(member)
         if member.exposure is not None and exposure is not None:
-            factor = exposure_unit(member.exposure)[0] * self._repeats
+            factor = exposure_unit(member.exposure)[0]
             if factor != 1:
                 exposure = np.multiply(exposure, factor, dtype=np.float32)
             if member.request.sky_background:
@@ -161,7 +159,7 @@ class _Builder:
         geometry = placement.geometry
         if not self._aligner.is_aligned(member.background):
             geometry = move_geometry(geometry, member.background.wcs, self._grid.wcs)
-        psf = self._psf(member, geometry)
+        psf = self._psf(replace(member, facts=placement.facts), geometry)
 
         self._notes += [*member.notes, *placement.notes, *psf.notes]
         if member.facts.band is None and (band := mission_of(member.facts.camera).default_band):
@@ -219,15 +217,6 @@ def _common_unit(members: list[Member]) -> str:
     if unit != "s" and any(member.request.sky_background for member in members):
         raise SensmapError(f"{names[unit]}: is in cm2 s, but --sky-background needs seconds")
     return unit
-
-
-def _repeats(members: list[Member]) -> float:
-    """How many images see each band.
-
-    Count rates add up over cameras, but a photon flux does not: every image of a band sees all of
-    it. Shares add up to 1, so exposures in cm² s are multiplied by this to make up for them.
-    """
-    return len(members) / len({member.facts.band for member in members})
 
 
 def _check_usable(images: tuple[Image, ...], members: list[Member]) -> list[str]:

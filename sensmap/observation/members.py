@@ -12,7 +12,12 @@ from sensmap.missions.registry import mission_of
 from sensmap.observation.headers import merge_facts, read_facts
 from sensmap.observation.pointing import separation_arcsec
 from sensmap.observation.requests import Request
-from sensmap.observation.roles import check_roles, is_particle_background
+from sensmap.observation.roles import (
+    check_exposure,
+    check_roles,
+    in_counts_per_pixel,
+    is_particle_background,
+)
 
 # Pointings further apart than this are not one observation's.
 _SAME_POINTING_ARCSEC = 60.0
@@ -37,11 +42,13 @@ def gather_members(requests: list[Request], mask_sources: list) -> list[Member]:
     reader = _Reader(numbered=len(requests) > 1)
     pairs = []
     for index, request in enumerate(requests):
-        background = reader.read(request.background, "background", index)
+        background = in_counts_per_pixel(reader.read(request.background, "background", index))
         exposure = None
         if request.exposure is not None:
             exposure = reader.read(request.exposure, "exposure map", index, like=background)
         check_roles(background, exposure)
+        if exposure is not None:
+            check_exposure(exposure, facts_of(exposure))
         if request.sky_background is None and is_particle_background(background):
             raise SensmapError(
                 f"{background.name}: an ESAS background models particles only, so its limits would "
@@ -64,6 +71,9 @@ def gather_members(requests: list[Request], mask_sources: list) -> list[Member]:
         mask = None if chosen is None else masks[chosen]
         images = {"background": background, "exposure": exposure, "mask": mask}
         sources = {f"{role} header": facts_of(image) for role, image in images.items() if image}
+        doubtful = facts_of(background).doubtful_band
+        if doubtful and not (exposure and facts_of(exposure).band):
+            sources["background header"] = replace(facts_of(background), band=doubtful)
         if mask and len(requests) > 1:  # A mask often serves all of a camera's bands.
             sources["mask header"] = replace(facts_of(mask), band=None)
         notes = []
@@ -168,6 +178,8 @@ def _compare(
         notes.append(f"background of observation {ours.obs_id}, exposure of {theirs.obs_id}")
     if request.band is None and ours.band and theirs.band and ours.band != theirs.band:
         notes.append(f"the exposure is of band {theirs.band}; the background's {ours.band} is used")
+    if request.band is None and ours.doubtful_band and not theirs.band:
+        notes.append(f"band {ours.doubtful_band} is from the background's command line alone")
     return notes
 
 

@@ -79,7 +79,8 @@ class Observation:
         A copy of the first background's, with the observation keywords that other inputs add.
         For an array with a bare WCS it has no WCS keywords: take those from `wcs`.
     total_ecf
-        ΣECF in 1e11 ct cm² erg⁻¹, or None where no flux can be given.
+        ΣECF over the distinct pairs of camera and band, in 1e11 ct cm² erg⁻¹. None where no flux
+        can be given.
     exposure_unit
         ``s``, or ``cm2 s``, which makes a rate a photon flux.
     notes

@@ -6,16 +6,19 @@ map alone: its values must agree.
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.errors import SensmapError
 from sensmap.io.images import SkyImage
+from sensmap.io.units import background_scale, exposure_scale
 from sensmap.maps.field import Image
-from sensmap.missions.facts import keyword, number
+from sensmap.missions.facts import Facts, keyword, number
 from sensmap.missions.registry import all_missions
-from sensmap.sky.pixels import BACKGROUND_FILLER, Window
+from sensmap.sky.frames import plane_matrix
+from sensmap.sky.pixels import BACKGROUND_FILLER, Window, has_data
 
 #: Counts per pixel. Real backgrounds reach 1e3, and exposures in seconds seldom lie below this.
 MAX_LIKELY_BACKGROUND = 2e3
@@ -28,8 +31,8 @@ _BACKGROUND_WORDS = re.compile(r"BACKGROUND|ESPLINEMAP|ERBACKMA|^BKG$")
 _IMAGE_WORDS = re.compile("EVSELECT|EVTOOL| IMAGE")
 _MASK_WORDS = re.compile("MASK")
 _PER_SECOND = re.compile(r"/[ (]*s(ec(ond)?)?\b|\bs(ec)?(\^|\*\*)?\(?-1", re.IGNORECASE)
-# Each unit's factor to seconds, or to cm² s.
-_EXPOSURE_UNITS = {"ks": (1e3, "s"), "cm2 s": (1.0, "cm2 s"), "m2 s": (1e4, "cm2 s")}
+# An exposure map that peaks below this many seconds is a mask, or has been scaled to 1.
+_LEAST_EXPOSURE = 1.5
 
 
 def check_roles(background: SkyImage, exposure: SkyImage | None) -> None:
@@ -64,15 +67,38 @@ def is_particle_background(background: SkyImage) -> bool:
 
 def exposure_unit(exposure: SkyImage) -> tuple[float, str]:
     """The factor that brings an exposure map to ``s`` or ``cm2 s``, and which of the two."""
-    unit = keyword(exposure.header, "BUNIT")
-    words = set(re.findall(r"[a-z]+2?", re.sub(r"(\*\*|\^)\(?2\)?", "2", unit.lower())))
-    words = {"s" if word in ("sec", "second", "seconds") else word for word in words}
-    known = " ".join(sorted(words & {"ks", "s", "cm2", "m2"}))
-    if known in ("cm2", "m2"):
+    return exposure_scale(_unit(exposure), exposure.name)
+
+
+def in_counts_per_pixel(background: SkyImage) -> SkyImage:
+    """The background, converted if its BUNIT is per solid angle or has a factor."""
+    pixel_deg2 = abs(np.linalg.det(plane_matrix(background.wcs))) / 3600**2
+    scale = background_scale(_unit(background), pixel_deg2, background.name)
+    if scale == 1:
+        return background
+    values = np.where(has_data(background.data), background.data, 0)  # Filler stays a gap.
+    return replace(background, data=np.multiply(values, scale, dtype=np.float32))
+
+
+def check_exposure(exposure: SkyImage, facts: Facts) -> None:
+    """Refuse a map that would give plausible limits, but not those of a source on the sky."""
+    if facts.is_vignetted is False:
         raise SensmapError(
-            f"{exposure.name}: is an effective area (BUNIT {unit!r}); multiply it by the live time"
+            f"{exposure.name}: is an unvignetted exposure map, by its header, so the limits would "
+            "be too deep off axis; give the vignetted one"
         )
-    return _EXPOSURE_UNITS.get(known, (1.0, "s"))
+    sample = _sample(exposure.data)
+    peak = float(sample.max()) * exposure_unit(exposure)[0]
+    is_flat = bool(np.all((sample == 0) | (sample == sample.max())))
+    if is_flat and peak and (peak == 1 or _says(exposure, _MASK_WORDS)):
+        raise SensmapError(
+            f"{exposure.name}: is a mask, where an exposure map belongs; give it as --mask"
+        )
+    if 0 < peak < _LEAST_EXPOSURE:
+        raise SensmapError(
+            f"{exposure.name}: peaks at {peak:.2g} s, so it is a relative exposure; "
+            "multiply it by the live time"
+        )
 
 
 def has_usable_pixel(image: Image) -> bool:
@@ -102,7 +128,6 @@ def _check_pair(background: SkyImage, level: float, exposure: SkyImage) -> None:
         level > MAX_LIKELY_BACKGROUND
         or has_filler
         or (is_labelled_background and _says(background, _EXPOSURE_WORDS))
-        # An exposure may be a vignetting factor, but that reaches 1 somewhere.
         or (level > 100 and sample.max() < 0.9)
     ):
         raise SensmapError(
@@ -131,6 +156,11 @@ def _is_raw_counts(sample: NDArray[np.float32]) -> bool:
     middle = sample[:, 1:-1]
     peaks = int(np.count_nonzero((middle > sample[:, :-2]) & (middle > sample[:, 2:])))
     return peaks >= 10 and peaks > 0.2 * int(np.count_nonzero(middle))
+
+
+def _unit(image: SkyImage) -> str:
+    # astropy takes 13 ms to find that this common placeholder is no unit.
+    return keyword(image.header, "BUNIT").removeprefix("Primary Array")
 
 
 def _says(image: SkyImage, words: re.Pattern) -> bool:

@@ -1,5 +1,6 @@
 """How a source's counts are shared among the images of a fit, and what turns them into flux."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,12 +13,20 @@ from sensmap.missions.registry import mission_of, usual_mission
 
 @dataclass(frozen=True)
 class Sharing:
-    """Each image's share of the rate, its ECF if all have one, their origin and any assumption."""
+    """Each image's share of the rate, its ECF if all have one, their origin and any assumption.
+
+    The rate is summed over distinct pairs of camera and band. Each exposure of one pair sees all
+    of that pair's rate, so the shares then add up to more than 1.
+    """
 
     shares: tuple[float, ...]
     ecfs: tuple[float, ...] | None
     origin: str
     notes: tuple[str, ...] = ()
+
+    @property
+    def total_ecf(self) -> float | None:
+        return self.ecfs[0] / self.shares[0] if self.ecfs else None
 
 
 def share_counts(
@@ -25,10 +34,18 @@ def share_counts(
     given_ecfs: Sequence[float],
     exposure_unit: str,
     spectrum: Spectrum | None = None,
+    *,
+    has_exposure: bool = True,
 ) -> Sharing:
     """Share by the user's ECFs, else by the missions', else as well as the facts allow."""
+    repeats = _repeats(images, exposure_unit) if has_exposure else [1] * len(images)
+
+    def shares(values: Sequence[float]) -> tuple[float, ...]:
+        total = sum(value / count for value, count in zip(values, repeats, strict=True))
+        return tuple(value / total for value in values)
+
     if given_ecfs:
-        return Sharing(_normalised(given_ecfs), tuple(given_ecfs), "given")
+        return Sharing(shares(given_ecfs), tuple(given_ecfs), "given")
     bands = [image.band for image in images if image.band]
     missions = [mission_of(image.camera) for image in images]
     found = (m.conversion(image, spectrum) for m, image in zip(missions, images, strict=True))
@@ -36,7 +53,7 @@ def share_counts(
     all_bands, all_cameras = len(bands) == len(images), len(conversions) == len(images)
     if all_bands and all_cameras and (ecfs := joint_ecfs(conversions, bands)):
         origin = " and ".join(dict.fromkeys(conversion.origin for conversion in conversions))
-        return Sharing(_normalised(ecfs), tuple(ecfs), origin)
+        return Sharing(shares(ecfs), tuple(ecfs), origin)
     if spectrum is not None:
         raise SensmapError(f"--spectrum: {_why_no_ecfs(images, exposure_unit, spectrum)}")
     if len(images) == 1:
@@ -53,7 +70,7 @@ def share_counts(
         how = "the counts are shared by estimates from the built-in ECFs"
     else:
         how = "the bands are unknown and taken as equal, so only the cameras weigh the images"
-    return Sharing(_normalised(rates), None, "none", (f"no ECFs, so no flux; {how}",))
+    return Sharing(shares(rates), None, "none", (f"no ECFs, so no flux; {how}",))
 
 
 def psf_energy_kev(image: Facts, spectrum: Spectrum | None = None) -> float:
@@ -81,5 +98,15 @@ def _why_no_ecfs(images: Sequence[Facts], exposure_unit: str, spectrum: Spectrum
     return f"there is no ECF for {image.camera} in band {image.band}; give --ecf"
 
 
-def _normalised(values: Sequence[float]) -> tuple[float, ...]:
-    return tuple(value / sum(values) for value in values)
+def _repeats(images: Sequence[Facts], exposure_unit: str) -> list[int]:
+    """For each image, the number of images that see the same part of the rate."""
+    if exposure_unit != "s":  # A photon flux does not add up over cameras.
+        keys: list[object] = [image.band for image in images]
+    else:
+        keys, unnamed = [], Counter[tuple]()
+        for index, image in enumerate(images):
+            # Without bands, each exposure is taken to list the same ones in the same order.
+            exposure = image.camera, image.obs_id, image.exposure_id
+            unnamed[exposure] += image.band is None
+            keys.append((image.camera, image.band or unnamed[exposure]) if image.camera else index)
+    return [keys.count(key) for key in keys]

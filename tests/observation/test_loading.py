@@ -100,7 +100,7 @@ def test_a_background_modelled_on_an_exposure_map_may_keep_its_header(real_data,
 
 
 @pytest.mark.parametrize("level", [1e-4, 0.04, 1, 7, 1000])
-@pytest.mark.parametrize("exposure", [None, 1, 300, 1e6])
+@pytest.mark.parametrize("exposure", [None, 2, 300, 1e6])
 def test_no_plain_synthetic_map_is_refused(level, exposure):
     y, x = np.indices((40, 40))
     bad_pixels = np.random.default_rng(0).random((40, 40)) < 0.2
@@ -242,7 +242,8 @@ def test_a_second_pointing_inside_the_first_grid_keeps_its_own_axis():
     pointing = {"RA_PNT": 150.01, "OBS_ID": "2", "wcs": sky_wcs(40, 2.0, (150.01, 2), roll=40)}
     second = epic(0.0125, **pointing)
     observation = load_observation(
-        [epic(np.full((90, 90), 0.05)), second], exposure=[np.ones((90, 90)), epic(9, **pointing)]
+        [epic(np.full((90, 90), 0.05)), second],
+        exposure=[np.full((90, 90), 9), epic(9, **pointing)],
     )
     image, alone = observation.field.images[1], load_observation(second)
     assert image.usable().sum() == pytest.approx(400, rel=0.03)

@@ -51,7 +51,15 @@ class Epic(Mission):
 
     def read_facts(self, header: fits.Header, product: Product | None) -> Facts:
         facts = standard_facts(header)
-        band = _selected_band(header) or (product and BANDS.get(product.band)) or _task_band(header)
+        band = _selected_band(header) or (BANDS.get(product.band) if product else None)
+        command = keyword(header, "XPROC0")
+        # Users leave esplinemap's band at its default, which the command line records all the same.
+        if band is None and command.startswith("esplinemap"):
+            facts = replace(facts, doubtful_band=_task_band(command))
+        else:
+            band = band or _task_band(command)
+        if re.search(r"(?i)\bwithvignetting='?(no?|f(alse)?)\b", command):
+            facts = replace(facts, is_vignetted=False)
         camera = self.camera_called(keyword(header, "INSTRUME"))
         if product is None:
             return replace(facts, camera=camera, band=band)
@@ -108,9 +116,8 @@ def _selected_band(header: fits.Header) -> Band | None:
     return band_between(ev[0] / 1000, ev[1] / 1000) if ev else None
 
 
-def _task_band(header: fits.Header) -> Band | None:
+def _task_band(command: str) -> Band | None:
     """The band on the command line that made the file, unless that line lists several."""
-    command = keyword(header, "XPROC0")
     low, high = (
         re.search(rf"\b{name}=('?)(\d+\.?\d*)\1(\s|$)", command) for name in ("pimin", "pimax")
     )
