@@ -33,7 +33,7 @@ def report(name: str, table: Table) -> None:
     print(f"{name:38} {whole} ({whole.count:3})  {rings}", flush=True)
 
 
-def erosita(folder: Path, bands: list[int], psf: object = None) -> TableResult:
+def erosita(folder: Path, bands: list[int], psf: str | None = None) -> TableResult:
     def files(kind: str) -> list[Path]:
         return [folder / f"{kind}_02{band}.fits.gz" for band in bands]
 
@@ -41,7 +41,7 @@ def erosita(folder: Path, bands: list[int], psf: object = None) -> TableResult:
         files("BackgrImage"),
         exposure=files("FittedExposure"),
         mask=folder / "DetMask.fits.gz",
-        psf=files("PSFMap") if psf == "PSFMap" else psf,
+        psf=psf,
         detml=5,
     )
     return sensmap.probe(limits, folder / "MaxLikSourceList.fits.gz", slope=1.6)
@@ -86,7 +86,7 @@ def main() -> None:
     report("eROSITA, four bands, built-in PSF", joint.table)
     if args.plot:
         joint.plot().savefig(args.plot, dpi=130)
-    for psf in (None, "PSFMap", "gaussian:15"):
+    for psf in (None, "king:8.64,1.502"):
         report(f"eROSITA, 0.5-1 keV, {psf or 'built-in PSF'}", erosita(run, [2], psf).table)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from sensmap.coverage.coverage import PLAIN, Coverage
 from sensmap.coverage.curves import AreaCurve
-from sensmap.coverage.reading import PLAIN, Coverage
 from sensmap.errors import SensmapError
 from sensmap.io.tables import TableSource
 from sensmap.population.fitting import require_ultranest
