@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
-import sensmap
+from sensmap.observation.map_options import load_setup
 
 #: The likelihoods at which maps are made. Sources between the ends are compared.
 LIKELIHOODS = (6, 10, 17, 30)
@@ -51,16 +51,17 @@ class Run:
         rows = rows[rows["ID_BAND"] == (bands[0] if len(bands) == 1 else 0)]
         rows = rows[(rows["DET_LIKE"] >= likelihoods[0]) & (rows["DET_LIKE"] <= likelihoods[-1])]
         x, y = (np.rint(rows[name]).astype(int) - 1 for name in ("X_IMA", "Y_IMA"))
-        limits = []
+        pixels, limits = np.column_stack([x - WINDOW[1].start, y - WINDOW[0].start]), []
         for likelihood in likelihoods:
-            result = sensmap.sensitivity_map(
+            setup = load_setup(
                 [self.backgrounds[band] for band in bands],
                 exposure=[self.exposures[band] for band in bands],
                 mask=self.mask,
                 detml=likelihood,
                 **options,
             )
-            limits.append(result.counts["MEAN"][y - WINDOW[0].start, x - WINDOW[1].start])
+            found = setup.method.limits_at(setup.observation.field, pixels, setup.curves)
+            limits.append(found.rate["MEAN"] * found.counts_per_rate)
         implied = [
             np.exp(np.interp(np.log(own), np.log(likelihoods), column))
             for own, column in zip(rows["DET_LIKE"], np.log(limits).T, strict=True)
