@@ -25,7 +25,7 @@ LAYERS = [
     *("version", "errors", "astropy_types", "compiled", "theory", "psf", "sky", "io", "missions"),
     "calibration",
     *("maps", "crowding", "observation", "coverage", "catalogues", "simulation", "detection"),
-    *("population", "survey", "probing", "plotting", "api", "cli", "__main__"),
+    *("population", "survey", "probing", "photometry", "plotting", "api", "cli", "__main__"),
 ]
 PUBLIC = """
     LuminosityModel Prior SensitivityMap SensmapError SurveyCoverage __version__ calibrate

@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 TABLE_DRAWERS = {
     "COVERAGE": "coverage:draw_coverage",
     "GRID": "calibration:draw_grid",
-    "LOGNLOGS": "populations:draw_counts",
+    "LOGNLOGS": "counts:draw_counts",
     "POINTINGS": "surveys:draw_pointings",
     "PROBE": "probe:draw_probe",
     "SOURCES": "synthetic:draw_sources",
     "VALIDATE": "calibration:draw_validation",
-    "XLF": "populations:draw_luminosity_function",
+    "XLF": "luminosity:draw_luminosity_function",
 }
 #: For the other kinds, the function from the file's path to a figure.
 FILE_DRAWERS = {
@@ -38,8 +38,8 @@ FILE_DRAWERS = {
 }
 #: The function from several tables of one kind, by label, to a figure. The rest overlay as areas.
 OVERLAY_DRAWERS = {
-    "LOGNLOGS": "populations:overlay_counts",
-    "XLF": "populations:overlay_luminosity_functions",
+    "LOGNLOGS": "counts:overlay_counts",
+    "XLF": "luminosity:overlay_luminosity_functions",
 }
 _WITH_AREAS = {"COVERAGE", "MAP", "MOSAIC", "SURVEY"}
 
