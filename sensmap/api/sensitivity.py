@@ -9,7 +9,6 @@ from sensmap.compiled.threads import run_in_threads
 from sensmap.coverage.tables import coverage_table
 from sensmap.io.images import ImageSource
 from sensmap.io.progress import progress_bar
-from sensmap.maps.field import DEFAULT_ECUT
 from sensmap.maps.methods.choice import DEFAULT_METHOD
 from sensmap.observation.map_options import Setup, load_setup
 
@@ -26,7 +25,7 @@ def sensitivity_map(
     percentiles: float | Iterable[float] = (),
     completeness: float | Iterable[float] = (),
     psf: Any = None,
-    ecut: float = DEFAULT_ECUT,
+    ecut: float | None = None,
     calibration: Any = None,
     instrument: Any = None,
     band: Any = None,
@@ -34,6 +33,9 @@ def sensitivity_map(
     select: Any = None,
     spectrum: Any = None,
     exposure_time: float | None = None,
+    sources: Any = None,
+    counts: Any = None,
+    prior: Any = None,
     include: Any = None,
     exclude: Any = None,
     method: str = DEFAULT_METHOD,
@@ -50,7 +52,7 @@ def sensitivity_map(
     Parameters
     ----------
     background
-        Background maps in counts per pixel, or a pipeline folder.
+        Background maps in counts per pixel, or a folder of a pipeline or of `detect`.
     exposure
         One map for each background, in s or cm² s. Without it there are limits in counts only.
     mask
@@ -69,7 +71,7 @@ def sensitivity_map(
     psf
         ``king:R0_ARCSEC,ALPHA``, ``gaussian:FWHM_ARCSEC`` or a file. By default the camera's.
     ecut
-        The fit radius in pixels; up to 1, an encircled-energy fraction.
+        The fit radius in pixels, by default 15; up to 1, an encircled-energy fraction.
     calibration
         ``"none"``, ``"closed-form"`` or a grid file. By default the shipped calibration.
     instrument, band, optical_axis
@@ -82,6 +84,15 @@ def sensitivity_map(
         bands' shares and the PSF's energy. By default the mission's catalogue spectrum.
     exposure_time
         Scale background and exposure so that the highest exposure is this many seconds.
+    sources
+        The field's own source list, whose sources crowd out others; ``"none"`` is an empty sky.
+        By default a typical extragalactic sky, where band and flux are known. Crowding changes only
+        what goes by true flux: the `C` curves, `AREA_TRUE` and the response.
+    counts
+        One image for each background, in which the sources are found, and any emission that the
+        background lacks. By default a folder's own images.
+    prior
+        The source counts of the typical sky, as a `Prior` or a table as for `probe`.
     include, exclude
         Region files that limit which pixels are reported and counted. They leave the fit alone.
     method
@@ -107,6 +118,8 @@ def sensitivity_map(
     >>> result.write("sens.fits")
     """
     options = {key: value for key, value in locals().items() if key not in ("threads", "progress")}
+    if ecut is None:
+        del options["ecut"]
     setup = load_setup(**options)
     return solve_setup(setup, threads=threads, progress=progress)
 

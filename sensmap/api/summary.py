@@ -19,6 +19,8 @@ _FLAG_WORDS = {
     Flag.NEAREST_NODE: "beyond the grid's nodes",
     Flag.OUTSIDE_CALIBRATION: "outside the calibrated range",
     Flag.LOW_ON_CHIP: "with little of the PSF on chip",
+    Flag.UNKNOWN_EXPOSURE: "beside a dip, which needs the exposure map",
+    Flag.CONFUSED: "confusion-limited, past the depth at which crowding was checked",
 }
 _PIXELS_AT_A_TIME = 2**18
 _MEDIAN_SAMPLE = 2**21

@@ -23,6 +23,7 @@ CURVE_OPTIONS = (
     *("detml", "percentiles", "completeness", "calibration"),
     *("method", "eef", "false_probability"),
 )
+SKY_OPTIONS = ("sources", "counts", "prior")
 REGION_OPTIONS = ("include", "exclude")
 #: The keywords of `sensitivity_map`.
 MAP_OPTIONS = (*OBSERVATION_OPTIONS, *CURVE_OPTIONS, *REGION_OPTIONS, "threads")
@@ -146,6 +147,19 @@ DEFINITIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "the aperture's threshold: the chance that the background reaches it (default: 4e-6)",
         type=float,
     ),
+    "sources": _once(
+        "--sources",
+        "LIST",
+        "the field's own sources, which crowd out others; none is an empty sky "
+        "(default: a typical sky)",
+    ),
+    "counts": _repeatable(
+        "--counts",
+        "IMAGE",
+        "counts image, to find the field's sources and diffuse emission; one for each background "
+        "(default: a folder's own)",
+    ),
+    "prior": _once("--prior", "FILE", "source counts of the typical sky: a table of S and N_CUM"),
     "include": _repeatable("--include", "REG", "report only pixels inside this region file"),
     "exclude": _repeatable("--exclude", "REG", "do not report pixels inside this region file"),
     "threads": _once(

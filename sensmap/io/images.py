@@ -79,6 +79,8 @@ def read_image(
     SensmapError
         If there is no image, no pixel size, or more than 2²⁸ pixels.
     """
+    if isinstance(source, SkyImage):
+        return source
     path = index = wcs = None
     name = f"the {role}"
     if isinstance(source, str | os.PathLike):

@@ -10,3 +10,5 @@ class Flag(IntFlag):
     NEAREST_NODE = 1
     OUTSIDE_CALIBRATION = 2
     LOW_ON_CHIP = 4
+    UNKNOWN_EXPOSURE = 8
+    CONFUSED = 16

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,28 @@ from sensmap.maps.methods.base import Method
 from sensmap.maps.methods.choice import METHOD_OPTIONS, choose_method
 from sensmap.maps.methods.psf_fit import DEFAULT_DETML as DEFAULT_DETML
 from sensmap.maps.methods.psf_fit import psf_fit_of
+from sensmap.observation.detection_folders import expand_detection_folder
 from sensmap.observation.loading import load_observation
 from sensmap.observation.locations import file_state, located, locations
 from sensmap.observation.records import Observation
+from sensmap.observation.requests import as_list, folder_counts
 from sensmap.sky.pixel_areas import pixel_areas
 from sensmap.sky.regions import region_mask
+
+#: The value of `sources` for an empty sky.
+NO_SOURCES = "none"
+
+
+class SkyOptions(NamedTuple):
+    """What was said of the field's other sources. Nothing of it is read until it is needed."""
+
+    sources: Any = None
+    counts: Any = None
+    prior: Any = None
+
+    @property
+    def is_empty(self) -> bool:
+        return isinstance(self.sources, str) and self.sources.lower() == NO_SOURCES
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +62,7 @@ class Setup:
     pixel_area: Callable[[slice], NDArray[np.float64]]
     options: dict[str, Any]
     files: dict[Path, tuple[int, int] | None]
+    sky: SkyOptions
 
     @property
     def detml(self) -> float:
@@ -67,18 +85,31 @@ def load_setup(
     background: Any, *, include: Any = None, exclude: Any = None, **options: Any
 ) -> Setup:
     """Check the options of `sensitivity_map`, and read the files that they name."""
+    background, options = expand_detection_folder(background, options)
+    sky = {key: options.pop(key, None) for key in SkyOptions._fields}
     method, curves, method_options = choose_method(options)
     observation_options = {key: options[key] for key in options if key not in METHOD_OPTIONS}
-    regions = {"include": include, "exclude": exclude}
-    options = located({"background": background} | observation_options | method_options | regions)
+    given = observation_options | method_options | sky | {"include": include, "exclude": exclude}
+    options = located({"background": background} | given)
+    if not as_list(sky["counts"]):
+        sky["counts"] = _folder_images(background, given) if sky["sources"] is None else None
 
     observation = load_observation(background, **observation_options)
     _check_is_no_result(observation)
     frame = observation.wcs, observation.field.shape
     reported = region_mask(include, exclude, *frame, observation.header)
     paths = [*observation.paths, *(place.real for place in locations(options))]
+    paths += [path.resolve() for path in as_list(sky["counts"]) if isinstance(path, Path)]
     files = {path: file_state(path) for path in paths if not path.is_dir()}
-    return Setup(observation, method, curves, reported, pixel_areas(*frame), options, files)
+    area = pixel_areas(*frame)
+    return Setup(observation, method, curves, reported, area, options, files, SkyOptions(**sky))
+
+
+def _folder_images(background: Any, options: dict[str, Any]) -> list[Path] | None:
+    """A pipeline folder's counts images, if it has them all and they show the depth asked about."""
+    images = folder_counts(background, options.get("select"))
+    is_whole = images and None not in images and options.get("exposure_time") is None
+    return [image for image in images if image] if is_whole else None
 
 
 def _check_is_no_result(observation: Observation) -> None:

@@ -1,0 +1,1 @@
+"""What neighbouring sources do to the detection of a source."""
