@@ -57,7 +57,7 @@ def role_of(values: Column) -> str | None:
         return role
     if _ucd(values).startswith("src.redshift"):
         return "redshift"
-    return "amplitude" if quantity_shown(values) else None
+    return "amplitude" if quantity_shown(values) and "ratio" not in name.lower() else None
 
 
 def is_in_pixels(values: Column) -> bool | None:

@@ -27,7 +27,8 @@ _FUNCTION = re.compile(
     r"(?i)(log|log10|lg|N|P)\s*\([^/]*\)"
 )  # log(S) has no unit, siemens or other.
 _LOGARITHM_NAME = re.compile(r"(?i)(log|lg)")
-_NAME_SIGNS = {"FLUX": "flux|erg|cgs", "RATE": "rate|/s", "COUNTS": "cts|count"}
+_NAME_SIGNS = {"FLUX": "flux|(?<![a-z])erg|cgs", "RATE": "(?<![aeiou])rate|/s"}
+_NAME_SIGNS["COUNTS"] = "(?<![aeiou])cts|counts?(?![a-z])"  # Not objects, nor counterpart.
 # No amplitude is so faint: such a logarithm stands for none, as -99 often does.
 _LOWEST_LOG = -30
 

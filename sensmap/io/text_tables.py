@@ -19,7 +19,6 @@ _SAMPLE_LINES = 1000
 _COMMENT = re.compile(r'[ \t"]*#(?!"?[,;]|(N/A|[A-Z/0]+[!?])"?[,;|\s])')
 _NO_CONTENT = re.compile(r"""[-=+:\s,;|"\x1a]*$|sep=.$|```""")
 _NUMBERS = re.compile(rf"(^|\t) *{NUMBER.pattern}( +{NUMBER.pattern})+ *(\t|$)")  # In one cell.
-
 Row = list[str]
 
 
@@ -110,11 +109,11 @@ def _read(lines: list[str], start: int, mark: str, is_text: list[bool]) -> Table
     # A last row of our own keeps text columns text, and is lost only to an open quote.
     names, end = [f"c{n}" for n in range(len(is_text))], ["x" if t else "0" for t in is_text]
     body = (_plain(line, mark) for _, line in _content(lines, start))
-    contents = "\n".join([mark.join(names), *body, mark.join(end), ""])
     own = mark.replace("\t", "\1")  # astropy would strip tabs, and empty cells with them.
+    contents = "\n".join([mark.join(names), *body, mark.join(end), ""]).replace(mark, own)
     with suppress(ValueError, csv.Error):
         form = "basic" if mark == " " else "csv"  # Only there may empty last cells be absent.
-        table = ascii.read(contents.replace(mark, own), guess=False, format=form, delimiter=own)
+        table = ascii.read(contents, guess=False, format=form, delimiter=own, comment=None)
         if len(table) and set(map(str, table[-1])) <= {"x", "0", "0.0"}:
             return table[:-1]
     for n, line in _content(lines, start):

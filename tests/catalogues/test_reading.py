@@ -152,3 +152,5 @@ def test_a_bound_is_converted_as_its_column_is():
     np.testing.assert_allclose(bounds, [3e-14, 1e-15, 30])
     roles = [catalogue.role(name) for name in table.colnames]
     assert roles == ["amplitude", "amplitude", "position", "position", None]
+    others = ["has_counterpart", "merged", "n_objects", "accurate", "flux_ratio"]
+    assert not any(read_catalogue(Table({name: [1]})).role(name) for name in others)

@@ -19,6 +19,7 @@ SPELLINGS = {
     "tabs": "name\tflux\tz\na x\t1.5e-14\t0.5\nb\t2e-15\t−1.25",
     "tabs and blanks": "name  flux\tz\na\t1.5e-14  0.5\nb\t\t2e-15\t-1.25\n",
     "blanks in one row": "name\tflux\tz\na\t1.5e-14 0.5\nb\t2e-15\t-1.25\n",
+    "tabs and an empty first cell": "name\tflux\tz\n\t1.5e-14\t0.5\né\t2e-15\t-1.25\n",
     "no units": "name,flux,z\n,-,-\na,1.5e-14,0.5\nb,2e-15,-1.25\n",
     "commented header": "# from a paper\n#  name flux z\n a 1.5D-14 .5 # odd\n b 2e-15 -1.25\n",
     "title": "My sources,,\nExported 2020,,\n,,\nname,flux,z\n\na,1.5e-14,0.5\n,,\nb,2e-15,-1.25\n",
@@ -142,9 +143,10 @@ def test_a_wide_table_offers_the_names_nearest_to_a_missing_one():
 
 
 @pytest.mark.parametrize("cell", ["#N/A", "#DIV/0!", "#NAME?"])
-def test_a_spreadsheets_error_in_the_first_cell_is_no_comment(tmp_path, cell):
+@pytest.mark.parametrize("mark", ", ")
+def test_a_spreadsheets_error_in_the_first_cell_is_no_comment(tmp_path, cell, mark):
     path = tmp_path / "sources.csv"
-    path.write_text(f"name,flux\n{cell},1.5\n# a comment\nb,2.5\n")
+    path.write_text(f"name,flux\n{cell},1.5\n# a comment\nb,2.5\n".replace(",", mark))
     assert list(read_table(path)["flux"]) == [1.5, 2.5]
 
 
