@@ -2,6 +2,7 @@
 from .api.calibrate import calibrate as calibrate
 from .api.calibrate import write_injections as write_injections
 from .api.coverage import sky_coverage as sky_coverage
+from .api.detect import detect as detect
 from .api.example import write_example as write_example
 from .api.lognlogs import lognlogs as lognlogs
 from .api.map_result import SensitivityMap as SensitivityMap

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from astropy.io import fits
 from astropy.table import Table
 from scipy.stats import poisson
 
@@ -46,6 +47,9 @@ def tutorial(tmp_path_factory):
     with chdir(folder):
         for command in "".join(blocks("docs/tutorial.md", "sh")).replace("\\\n", "").splitlines():
             run(command)
+        if not Path("demo/counts.fits").exists():
+            background, header = fits.getdata("demo/bkg.fits", header=True)
+            fits.writeto("demo/counts.fits", np.random.default_rng(0).poisson(background), header)
     return folder
 
 
@@ -79,6 +83,7 @@ def written(tutorial):
         field = "demo/bkg.fits --exposure demo/exp.fits"
         run(f"sensmap calibrate {field} --inject sims --images 1")
         run(f"sensmap calibrate {field} --fits 1000 -o grid.ecsv")
+        run("sensmap detect demo/counts.fits --exposure demo/exp.fits -o found")
         run("sensmap coverage field.fits -o area.fits")
     files = [path for path in tutorial.rglob("*") if path.suffix in (".fits", ".ecsv", ".FTZ")]
     return {read_kind(path): path for path in sorted([*files, tutorial / "coverage/pointings.csv"])}

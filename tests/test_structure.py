@@ -21,15 +21,14 @@ SCRIPTS = [
     if path.stem != "gammapy_limits"  # It runs in gammapy's own environment.
 ]
 #: Each may import only from those before it.
-LAYERS = [
-    *("version", "errors", "astropy_types", "compiled", "theory", "psf", "sky", "io", "missions"),
-    "calibration",
-    *("maps", "crowding", "observation", "coverage", "catalogues", "simulation", "detection"),
-    *("population", "survey", "probing", "photometry", "plotting", "api", "cli", "__main__"),
-]
+LAYERS = """
+    version errors astropy_types compiled theory psf sky io missions calibration maps crowding
+    observation coverage catalogues simulation detection population survey skies probing photometry
+    plotting api cli __main__
+""".split()  # noqa: SIM905
 PUBLIC = """
     LuminosityModel Prior SensitivityMap SensmapError SurveyCoverage __version__ calibrate
-    conditional_mean conditional_variance delta_c_from_detml detml_from_delta_c
+    conditional_mean conditional_variance delta_c_from_detml detect detml_from_delta_c
     dispersion_correction expected_detections lognlogs luminosity_function mean_correction
     plot_file probe probe_position reload_setup sensitivity_map sky_coverage survey_coverage
     synthetic_pointing validate write_example write_injections

@@ -96,6 +96,10 @@ JOBS = [
     Job(sensmap.plot_file, "", PIXELS, lambda w: call(w.maps, output=w.folder / "o.png"), "plot"),
     Job(sensmap.reload_setup, "", PIXELS, lambda w: call(w.maps)),
     Job(sensmap.sky_coverage, "", PIXELS, lambda w: call(w.foreign_map), "coverage"),
+    Job(MAP, "aperture", PIXELS, lambda w: field(w, method="aperture"), MAKE),
+    Job(
+        sensmap.detect, "", PIXELS, lambda w: call(w.counts, exposure=w.exposure), "detect", "found"
+    ),
     Job(sensmap.validate, "", PIXELS, field, "validate"),
     Job(sensmap.calibrate, "", PIXELS, field, "calibrate"),
     Job(

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 from astropy.table import Table
+from scipy.signal import fftconvolve
 
 import sensmap
 from scripts.checks import population_mocks as mocks
@@ -61,6 +62,22 @@ class Workload:
     @property
     def exposure(self) -> Path:
         return self.file("exp.fits", self.images.exposure.writeto)
+
+    @property
+    def counts(self) -> Path:
+        """The background with a typical number of sources, and Poisson noise."""
+
+        def write(path: Path) -> None:
+            background, points = self.images.background, np.zeros((self.side, self.side))
+            number = round(200 * (self.side * self.pixel / 2592) ** 2)
+            points.flat[self.random.choice(points.size, number)] = 20 / self.random.random(number)
+            radius = self.pixel * np.hypot(*np.mgrid[-40:41, -40:41])
+            king = (1 + (radius / 5) ** 2) ** -1.5
+            light = fftconvolve(points, king / king.sum(), "same").clip(0)
+            mean = background.data + light * self.images.exposure.data / FIELD["exposure"]
+            fits.writeto(path, self.random.poisson(mean).astype("i4"), background.header)
+
+        return self.file("counts.fits", write)
 
     @property
     def turned_exposure(self) -> Path:

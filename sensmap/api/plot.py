@@ -34,8 +34,8 @@ def plot_file(
     Parameters
     ----------
     path
-        The file, or the output folder of a survey. A list overlays source counts, luminosity
-        functions, or the area curves of maps, surveys and other tools' files.
+        The file, or the output folder of a survey or a detection. A list overlays source counts,
+        luminosity functions, or the area curves of maps, surveys and other tools' files.
     output
         Where to save the picture, in the format that its suffix names.
     labels
@@ -59,7 +59,7 @@ def plot_file(
     matplotlib.figure.Figure
     """
     given = [Path(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
-    paths = [each / "coverage.fits" if each.is_dir() else each for each in given]
+    paths = list(map(_main_file, given))
     labels = [labels] if isinstance(labels, str) else list(labels)
     settings = {
         "panel": None if panel is None else str(panel),
@@ -77,6 +77,12 @@ def plot_file(
 
     inputs = [*paths, catalogue] if isinstance(catalogue, str | os.PathLike) else paths
     return draw_and_save(draw, output, overwrite=overwrite, inputs=inputs)
+
+
+def _main_file(path: Path) -> Path:
+    """Of a folder that `survey` or `detect` wrote."""
+    files = [path / name for name in ("coverage.fits", "sources.fits")]
+    return next(filter(Path.exists, files), files[0]) if path.is_dir() else path
 
 
 def _labels(paths: list[Path], labels: list[str]) -> list[str]:

@@ -18,6 +18,7 @@ from sensmap.version import __version__
 #: may return an exit status. The module's docstring is its help, and ends with an example.
 COMMANDS = {
     "example": "write a synthetic field and a small survey to try things on",
+    "detect": "find sources and the background in counts images",
     "validate": "check a field's limits by injection and recovery",
     "calibrate": "measure a residual grid, against our fitter or your emldetect",
     "survey": "coverage of many overlapping pointings",

@@ -30,6 +30,8 @@ TABLE_DRAWERS = {
 }
 #: For the other kinds, the function from the file's path to a figure.
 FILE_DRAWERS = {
+    "DETECT": "detection:draw_detection_file",
+    "DETIMAGE": "detection:draw_detection_file",
     "EXAMPLE": "synthetic:draw_image_file",
     "INJECTION": "synthetic:draw_injection_file",
     "MAP": "maps:draw_map_file",
