@@ -18,7 +18,7 @@ from sensmap.plotting.style import (
     pending_figure,
     save_figure,
 )
-from sensmap.survey.folder import COVERAGE, PICTURE, check_folder, publish
+from sensmap.survey.folder import COVERAGE, PICTURE, check_folder, publish, sole_use
 from sensmap.survey.manifest import list_pointings
 from sensmap.survey.patches import DEEPEST
 from sensmap.survey.result import Survey
@@ -29,7 +29,10 @@ from sensmap.survey.workers import open_workers
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MAP_OPTIONS = (*METHOD_OPTIONS, "ecf", "sky_background", "psf", "ecut", "instrument", "band")
+_MAP_OPTIONS = (
+    *METHOD_OPTIONS,
+    *("ecf", "sky_background", "psf", "ecut", "instrument", "band", "spectrum", "exposure_time"),
+)
 
 
 class SurveyCoverage(Survey):
@@ -62,6 +65,8 @@ def survey_coverage(
     instrument: Any = None,
     band: Any = None,
     select: Any = None,
+    spectrum: Any = None,
+    exposure_time: float | None = None,
     include: Any = None,
     exclude: Any = None,
     skip_bad: bool = False,
@@ -89,6 +94,8 @@ def survey_coverage(
         pointing, ``"any"`` a detection in at least one, and ``"joint"`` fits all images together.
     method, detml, eef, false_probability, percentiles, completeness, calibration, ecut, select
         As for `sensitivity_map`.
+    spectrum, exposure_time
+        As for `sensitivity_map`. Each pointing is scaled to `exposure_time` on its own.
     ecf, sky_background, psf, instrument, band
         As for `sensitivity_map`, for each pointing whose rows do not give them.
     include, exclude
@@ -125,10 +132,11 @@ def survey_coverage(
     if plot is not None:
         _check_plot(Path(plot), folder, overwrite, inputs)
 
-    with open_workers(scheduler, threads, progress=progress) as workers:
+    with sole_use(folder), open_workers(scheduler, threads, progress=progress) as workers:
+        check_folder(folder, overwrite=overwrite)  # Another run may have finished meanwhile.
         survey, staged = run_survey(listings, settings, folder, workers, skip_bad=skip_bad)
-    result = SurveyCoverage(**vars(survey))
-    _write(result, staged, plot)
+        result = SurveyCoverage(**vars(survey))
+        _write(result, staged, plot)
     return result
 
 

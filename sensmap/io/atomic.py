@@ -1,6 +1,7 @@
 """Writing a file so that it appears whole or not at all."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,9 +11,15 @@ from sensmap.errors import SensmapError
 
 PathLike = str | os.PathLike[str]
 
+_EXTENSION = re.compile(r"(\[[^\[\]]+\]|:[^:/]+)$")
+#: Outputs that were last checked without `overwrite`. Another run may yet get there first.
+_must_be_new: set[Path] = set()
+
 
 def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()) -> Path:
     """Refuse an output that must not or cannot be written. Call it before the work starts.
+
+    Without `overwrite`, `atomic_write` also refuses the file if it has appeared by then.
 
     Parameters
     ----------
@@ -28,7 +35,10 @@ def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] 
         if not path.is_file():
             what = "a folder" if path.is_dir() else "not a plain file"
             raise SensmapError(f"{path}: the output is {what}; give a file name")
-        if any(Path(source).exists() and path.samefile(source) for source in inputs):
+        names = (
+            name for each in map(os.fspath, inputs) for name in (each, _EXTENSION.sub("", each))
+        )
+        if any(Path(name).exists() and path.samefile(name) for name in names):
             raise SensmapError(f"{path}: the output is also an input; choose another name")
         if not overwrite:
             raise SensmapError(f"{path}: the output exists; use --overwrite to replace it")
@@ -37,6 +47,7 @@ def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] 
         raise SensmapError(f"{path}: the folder {folder} does not exist")
     if not os.access(folder, os.W_OK | os.X_OK):
         raise SensmapError(f"{path}: no permission to write in {folder}")
+    (_must_be_new.discard if overwrite else _must_be_new.add)(path.resolve())
     return path
 
 
@@ -53,7 +64,7 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
         folder.mkdir()
         temporary = folder / Path(path).name
         yield temporary
-        temporary.replace(target)
+        (_move_to_new if target in _must_be_new else Path.replace)(temporary, target)
     except (SensmapError, MemoryError):
         raise
     except Exception as error:
@@ -64,6 +75,20 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
         raise SensmapError(f"{path}: could not be written: {cause}") from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _move_to_new(temporary: Path, target: Path) -> None:
+    try:
+        target.touch(exist_ok=False)  # Of several runs that do this, exactly one succeeds.
+    except FileExistsError:
+        raise SensmapError(
+            f"{target}: another run has just written it; use another name, or --overwrite"
+        ) from None
+    try:
+        temporary.replace(target)
+    finally:
+        if temporary.exists():
+            target.unlink()
 
 
 def _failed_write(error: BaseException | None) -> OSError | None:

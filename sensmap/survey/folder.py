@@ -2,10 +2,12 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from shutil import rmtree
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from sensmap.coverage.reading import COVERAGE, MOSAIC_NAMES, MOSAICS, RECORD
 from sensmap.errors import SensmapError
@@ -39,6 +41,34 @@ def check_folder(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] 
     return folder.absolute()
 
 
+@contextmanager
+def sole_use(folder: Path) -> Iterator[None]:
+    """Keep other surveys out of a folder. The system lifts the lock if this one is killed.
+
+    Folders that were made for the lock are removed again if nothing was put in them.
+    """
+    work = folder / store.FOLDER
+    made = [place for place in (folder, *folder.parents) if not place.exists()]
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(work / store.LOCK, blocking=False).acquire()
+    except Timeout:
+        raise SensmapError(
+            f"{folder}: another survey is being written there; wait, or choose another folder"
+        ) from None
+    try:
+        with held:
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    (work / store.LOCK).unlink()
+    finally:
+        with suppress(OSError):
+            for place in (work, *made):
+                place.rmdir()
+
+
 def publish(staged: Path, folder: Path) -> None:
     """Move a whole result into the folder, and remove the work.
 
@@ -55,7 +85,8 @@ def publish(staged: Path, folder: Path) -> None:
         path.unlink(missing_ok=True)
     for path in (*new, *(staged / name for name in reversed(FILES))):
         path.replace(folder / path.relative_to(staged))
-    rmtree(work, ignore_errors=True)
+    with suppress(OSError):
+        store.Store(work).keep_only(())
 
 
 def write_record(path: Path, folder: Path, overlap: str, pointings: Sequence[Pointing]) -> None:

@@ -9,13 +9,11 @@ import numpy as np
 from astropy.wcs import WCS
 from numpy.typing import ArrayLike, NDArray
 
-from sensmap.calibration.choice import Calibration
 from sensmap.coverage.footprint import Indices, find_hits
 from sensmap.io.atomic import PathLike
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.field import Field
 from sensmap.maps.methods.base import Method
-from sensmap.maps.methods.psf_fit import psf_fit_of
 from sensmap.observation.map_options import Setup
 from sensmap.observation.moved_inputs import InputFinder
 from sensmap.sky.caps import find_neighbours
@@ -59,14 +57,6 @@ class CoveringFit:
     x: Indices
     y: Indices
     is_deepest: NDArray[np.bool_]
-
-    @property
-    def detml(self) -> float:
-        return psf_fit_of(self.method, "a DET_ML threshold").detml
-
-    @property
-    def calibration(self) -> Calibration:
-        return psf_fit_of(self.method, "a calibration").calibration
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,8 @@ from sensmap.io.atomic import atomic_write
 from sensmap.io.outputs import FORMAT_VERSION
 
 FOLDER = ".sensmap-work"
+#: The file in it that a running survey holds.
+LOCK = "lock"
 
 
 @dataclass(frozen=True)
@@ -55,5 +57,5 @@ class Store:
         for path in self.folder.iterdir():
             if path.is_dir():
                 rmtree(path)
-            elif path.name not in keys:
+            elif path.name not in keys and path.name != LOCK:
                 path.unlink()

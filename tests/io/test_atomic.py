@@ -78,3 +78,25 @@ def test_a_fault_of_the_writer_is_not_blamed_on_the_disk(tmp_path):
     with pytest.raises(ZeroDivisionError), atomic_write(tmp_path / "out"):
         raise ZeroDivisionError
     assert not contents(tmp_path)
+
+
+def test_of_two_runs_with_one_new_output_the_later_is_refused(tmp_path):
+    path = tmp_path / "out.fits"
+    for _ in range(2):
+        check_output(path, overwrite=False)
+    with pytest.raises(SensmapError, match="another run"), atomic_write(path) as later:
+        later.write_text("later")
+        with atomic_write(path) as first:
+            first.write_text("first")
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("out.fits", "first")]
+    check_output(path, overwrite=True)
+    with atomic_write(path) as temporary:
+        temporary.write_text("wanted")
+    assert path.read_text() == "wanted"
+
+
+def test_an_input_that_names_its_extension_is_protected(tmp_path):
+    path = tmp_path / "list.fits"
+    path.write_text("old")
+    with pytest.raises(SensmapError, match="also an input"):
+        check_output(path, overwrite=True, inputs=[f"{path}[SRCLIST]"])

@@ -75,13 +75,12 @@ def test_esas_maps_with_a_sky_background(real_data):
     assert not image.background[particles == 0].any()
 
 
-def test_erosita_has_a_psf_whose_standing_is_told(real_data):
+def test_erosita_has_a_psf_of_its_own(real_data):
     folder = real_data / "erosita"
     observation = load_observation(
         folder / "BackgrImage_022.fits.gz", mask=folder / "DetMask.fits.gz"
     )
-    assert observation.inputs[0].psf == "king:8.64,1.502"
-    assert "unchecked" in observation.notes[0]
+    assert observation.inputs[0].psf.startswith("eROSITA pointed")
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ from tests.survey.fields import RADIUS, read_mosaic, run, write_pair, write_poin
 def flux_limits(fit):
     maps = solve_limits(
         fit.field,
-        detml=fit.detml,
+        detml=fit.method.detml,
         curves=fit.curves,
-        calibration=fit.calibration,
+        calibration=fit.method.calibration,
         pixel_area=lambda rows: np.ones(fit.field.shape)[rows],
     )
     return maps.rate["MEAN"][fit.y, fit.x] / fit.rate_per_flux
