@@ -35,6 +35,10 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text(page), re.M | re.S)
 
 
+def commands(page):
+    return "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+
+
 def run(command):
     program, *words = shlex.split(command)
     assert PROGRAMS[program](words) == 0, command
@@ -45,7 +49,7 @@ def tutorial(tmp_path_factory):
     """The folder in which the tutorial's commands have run."""
     folder = tmp_path_factory.mktemp("tutorial")
     with chdir(folder):
-        for command in "".join(blocks("docs/tutorial.md", "sh")).replace("\\\n", "").splitlines():
+        for command in commands("docs/tutorial.md"):
             run(command)
         if not Path("demo/counts.fits").exists():
             background, header = fits.getdata("demo/bkg.fits", header=True)
@@ -119,6 +123,14 @@ def test_plot_draws_both_files_of_an_injection_and_a_two_column_curve(written, t
     (tutorial / "other.dat").write_text("-15 0\n-14 1\n")
     with pytest.raises(sensmap.SensmapError, match="not a file that sensmap wrote"):
         sensmap.plot_file(tutorial / "other.dat")
+
+
+@pytest.mark.parametrize("page", ["docs/plots.md"])
+def test_the_commands_of_a_page_run_on_the_tutorials_files(tutorial, page):
+    with chdir(tutorial):
+        for command in commands(page):
+            run(command)
+        exec("".join(blocks(page, "python")), {"sensmap": sensmap})
 
 
 def test_the_python_page_runs_and_names_all_that_is_public(tutorial):
