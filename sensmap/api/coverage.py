@@ -113,7 +113,10 @@ def sky_coverage(
     else:
         image = read_image(limit_map, role="limit map")
         name, limits, unit, meta = _one_curve(image, quantity)
-        quantity, maps = meta["QUANTITY"], {name: SkyPiece(lambda: (limits, image.wcs))}
+        quantity, maps = (
+            meta["QUANTITY"],
+            {name: SkyPiece(lambda: (limits, image.wcs), header=image.header)},
+        )
         files = [split_extension(limit_map)[0]] if image.path else []
         whole = _within(
             Coverage(image.name, {}, {}, inputs=files), maps, quantity, include, exclude
@@ -178,8 +181,9 @@ def _within(
     from sensmap.sky.pixel_areas import pixel_areas
     from sensmap.sky.regions import region_mask
 
-    first, wcs = next(iter(maps.values())).load()
-    mask = region_mask(include, exclude, wcs, first.shape)
+    piece = next(iter(maps.values()))
+    first, wcs = piece.load()
+    mask = region_mask(include, exclude, wcs, first.shape, piece.header)
     limits = {name: piece.load()[0] for name, piece in maps.items()}
     limits = limits if mask is None else {name: np.where(mask, v, 0) for name, v in limits.items()}
     try:

@@ -15,6 +15,7 @@ from sensmap.coverage.coverage import (
     FittedImage,
     band_union,
     stated_error,
+    threshold_cards,
     uncalibrated_share,
 )
 from sensmap.coverage.footprint import Footprint, SkyPiece
@@ -122,6 +123,7 @@ class SensitivityMap:
             find_response=lambda: self.response,
             detml=self.setup.method.numbers.get("detml"),
             method=self.setup.method.name,
+            threshold=threshold_cards({key: value for key, value, _ in self.setup.method.cards()}),
             images=images,
             band=band_union(image.band for image in images),
             uncalibrated=self.uncalibrated,
@@ -171,7 +173,8 @@ class SensitivityMap:
     def _pieces(self, extension: str) -> list[SkyPiece]:
         quantity, _, curve = extension.partition("_")
         limits = getattr(self, quantity.lower()).get(curve)
-        return [] if limits is None else [SkyPiece(lambda: (limits, self.wcs))]
+        header = self.setup.observation.header
+        return [] if limits is None else [SkyPiece(lambda: (limits, self.wcs), header=header)]
 
     def _columns(self, quantity: str) -> Columns:
         if quantity == "FLUX" and self.rate_per_flux:

@@ -17,11 +17,9 @@ from sensmap.population.counts import ROUNDING_DEX
 from sensmap.population.fitting import best_fit, sample_posterior
 from sensmap.population.luminosity import build_sample
 from sensmap.population.matching import (
-    check_same_scale,
-    choose_sources,
-    fitted_flux_curve,
-    log_fluxes,
+    MatchOptions,
     log_min_flux,
+    match_catalogue,
     quantity_of,
 )
 from sensmap.population.models import LuminosityModel
@@ -64,7 +62,9 @@ def luminosity_function(
     quantity: str | None = None,
     where: str | Iterable[str] = (),
     detml_column: str | None = None,
+    position_columns: Sequence[str] | None = None,
     min_flux: float | None = None,
+    allow_mismatch: bool = False,
     response: bool = True,
     photon_index: float | None = None,
     rate_table: TableSource | None = None,
@@ -87,7 +87,10 @@ def luminosity_function(
     catalogue
         A row for each source. With neither `flux_column` nor `samples`, it is the samples.
     coverage, flux_column, quantity, where, detml_column, min_flux, response
-        As for `lognlogs`. A source without a flux or samples stays in, with a flat spectrum.
+        As for `lognlogs`. A source without a flux or samples stays in, with a flat spectrum. A
+        bound on `redshift_column` in `where` narrows `redshift_range` too.
+    position_columns, allow_mismatch
+        As for `lognlogs`.
     redshift_column, nh_column
         Redshift and log₁₀ N_H. Where one is empty, the source gets a flat distribution.
     samples
@@ -127,30 +130,31 @@ def luminosity_function(
     texts = [counts] if isinstance(counts, str) else counts
     regions = {text: parse_region(text) for text in texts}
     check_method(likelihood, population, posterior, live_points)
-    report = Report()
     spectrum, quantity = resolve_spectrum(
         photon_index, rate_table, checked_quantity(quantity), domain
     )
 
-    everyone = read_catalogue(catalogue, expect=filter(None, [flux_column, redshift_column]))
+    expected = filter(None, [flux_column, redshift_column])
+    everyone = read_catalogue(catalogue, expect=expected, position_columns=position_columns)
     if flux_column is None and samples is None:
         samples = everyone.table
         everyone = sources_of_samples(samples, id_column, everyone.name)
     check_quantity(quantity_of(everyone, flux_column), quantity)
     survey = read_coverage(coverage, quantity)
-    min_flux = amplitude(min_flux, survey.unit, "min_flux")
+    report, min_flux = Report(), amplitude(min_flux, survey.unit, "min_flux")
+    exact_z = redshift_column if samples is None and photoz is None else None
+    choice = MatchOptions(flux_column, where, detml_column, min_flux, allow_mismatch, True, exact_z)
+    match = match_catalogue(everyone, survey, report, choice)
+    chosen, min_flux = match.sources, match.min_flux
     log_cut = log_min_flux(min_flux) - ROUNDING_DEX
-    chosen = choose_sources(everyone, survey, report, where, detml_column)
-    if flux_column is not None:
-        chosen = chosen.subset(~(log_fluxes(chosen, flux_column, allow_empty=True) < log_cut))
+    domain = checked_domain(
+        luminosity_range, np.clip(match.redshift_range, *redshift_range).tolist()
+    )
     if len(chosen) < FEWEST_SOURCES:
         raise SensmapError(f"a fit needs {FEWEST_SOURCES} sources or more; there are {len(chosen)}")
     reader = PerSource(chosen, everyone, id_column)
     columns = (flux_column, redshift_column, nh_column)
     sources = gather_sources(reader, columns, samples, photoz)
-    if len(measured := sources.log_flux[np.isfinite(sources.log_flux)]):
-        area = survey.curves[fitted_flux_curve(survey, None)].above(log_cut)
-        check_same_scale(measured, area, chosen, survey)
 
     has_nh = sources.nh_measured or rate_table is not None or population.takes_nh
     domain = replace(domain, has_nh=has_nh)

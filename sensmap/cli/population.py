@@ -12,7 +12,16 @@ from sensmap.cli.options import add_options, add_output, add_quantity, keywords
 if TYPE_CHECKING:
     from sensmap.api.population_result import PopulationResult
 
-_SHARED = ("coverage", "flux_column", "quantity", "where", "detml_column", "min_flux", "response")
+_SHARED: tuple[str, ...] = (
+    "coverage",
+    "flux_column",
+    "quantity",
+    "where",
+    "detml_column",
+    "min_flux",
+    "response",
+)
+_SHARED += ("position_columns", "allow_mismatch")
 
 
 def add_shared_arguments(parser: argparse.ArgumentParser, *, needs_flux: bool) -> None:
@@ -34,6 +43,17 @@ def add_shared_arguments(parser: argparse.ArgumentParser, *, needs_flux: bool) -
         help="keep rows by a column: is_agn, 'class!=star', 'EXT<=0'; repeatable",
     )
     add("--detml-column", metavar="NAME", help="the likelihood that the coverage's threshold cuts")
+    add(
+        "--position-columns",
+        metavar=("RA", "DEC"),
+        nargs=2,
+        help="the columns of RA and Dec, if not the usual ones",
+    )
+    add(
+        "--allow-mismatch",
+        action="store_true",
+        help="fit a catalogue that clearly does not match its coverage, with a warning",
+    )
     add("--min-flux", metavar="S", type=float, help="use only sources measured at S or more")
     add(
         "--no-response",

@@ -26,6 +26,7 @@ UNNAMED = "S"
 NOTABLE_SHARE = 0.05
 #: Ranges in keV that do not touch, in order.
 Energies = tuple[tuple[float, float], ...]
+_THRESHOLD_CARDS = ("PFALSE", "EEF", "EXTENT", "EXTML")
 
 
 class FittedImage(NamedTuple):
@@ -54,8 +55,8 @@ class Coverage(Mapping[str, Table]):
         Gives the images of a name such as ``FLUX_MEAN``: a map's one, or a survey's mosaics.
     find_response
         Gives the response in the most physical quantity, if there is one.
-    detml, method
-        The threshold, and the method of detection that it belongs to.
+    detml, method, threshold
+        The likelihood threshold, the method of detection, and any other cards of its threshold.
     images, band
         What was fitted; for a survey, each pair of camera and band once. `band` is their union.
     uncalibrated
@@ -72,6 +73,7 @@ class Coverage(Mapping[str, Table]):
     find_response: Callable[[], ResponseMatrix | None] = lambda: None
     detml: float | None = None
     method: str | None = None
+    threshold: Mapping[str, Any] = field(default_factory=dict)
     images: tuple[FittedImage, ...] = ()
     band: Energies | None = None
     uncalibrated: float = 0.0
@@ -151,10 +153,9 @@ class Coverage(Mapping[str, Table]):
 
     def keywords(self) -> dict[str, Any]:
         """What a result that rests on this coverage must record of it."""
-        known = {"DETML": self.detml, "ENERGIES": self.band and energy_words(self.band)}
-        return {
-            key: value for key, value in (known | {"UNCALIB": self.uncalibrated}).items() if value
-        }
+        known = {"METHOD": self.method, "DETML": self.detml, **self.threshold}
+        known |= {"ENERGIES": self.band and energy_words(self.band), "UNCALIB": self.uncalibrated}
+        return {key: value for key, value in known.items() if value}
 
     def cautions(self) -> list[str]:
         """What a result that rests on this coverage must say of it."""
@@ -181,12 +182,17 @@ class Coverage(Mapping[str, Table]):
         return float(self.columns[self._key]["S"][-1] / self.columns[self._last]["S"][-1])
 
 
+def threshold_cards(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a header's cards that say, beside DETML, what counts as a detection."""
+    return {key: keywords[key] for key in _THRESHOLD_CARDS if keywords.get(key) is not None}
+
+
 def uncalibrated_share(flags: NDArray[np.uint8] | None, limits: NDArray[np.floating]) -> float:
     """Of a map's pixels that have a limit."""
     if flags is None:
         return 0.0
     outside = np.count_nonzero(flags & Flag.OUTSIDE_CALIBRATION.value)
-    return outside / max(np.count_nonzero(limits > 0), 1)
+    return int(outside) / max(int(np.count_nonzero(limits > 0)), 1)
 
 
 def stated_error(within_range: str, uncalibrated: float) -> str:

@@ -22,17 +22,21 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True, eq=False)
 class SkyPiece:
-    """An image, positive where it has data, and a circle round it if it is one of many."""
+    """An image, positive where it has data, and a circle round it if it is one of many.
+
+    A map's `header` has the physical frame in which some regions are written.
+    """
 
     load: Callable[[], tuple[NDArray, WCS]]
     cap: Cap | None = None
+    header: fits.Header | None = None
 
     def scaled(self, factor: float) -> "SkyPiece":
         def load() -> tuple[NDArray, WCS]:
             image, wcs = self.load()
             return image * factor, wcs
 
-        return SkyPiece(load, self.cap)
+        return SkyPiece(load, self.cap, self.header)
 
     def outline(self) -> "Outline":
         image, wcs = self.load()

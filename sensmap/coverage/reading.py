@@ -13,13 +13,15 @@ from astropy.io import fits
 from astropy.wcs import WCS
 from numpy.typing import NDArray
 
-from sensmap.coverage.area_tables import area_columns, table_quantity
+from sensmap.coverage.area_tables import area_columns, table_quantity, table_unit
 from sensmap.coverage.coverage import (
     PLAIN,
     UNNAMED,
     Coverage,
+    Energies,
     FittedImage,
     band_union,
+    threshold_cards,
     uncalibrated_share,
 )
 from sensmap.coverage.footprint import Footprint, Outline, SkyPiece, read_outlines
@@ -29,7 +31,7 @@ from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import open_fits
 from sensmap.io.images import read_image
 from sensmap.io.outputs import read_kind, unescape
-from sensmap.io.tables import find_column, read_table, source_name
+from sensmap.io.tables import read_table, source_name
 from sensmap.missions.bands import parse_band
 from sensmap.sky.caps import Cap
 from sensmap.sky.frames import wcs_from_keywords, wcs_keywords
@@ -132,12 +134,16 @@ def _from_table(source: Any, quantity: str | None) -> Coverage:
     found = table_quantity(table)
     if quantity and found and found != quantity:
         raise SensmapError(f"{name}: its areas go by {found}, not by {quantity}")
-    amplitude = find_column(table, "S")
-    unit = table[amplitude].unit if amplitude else None
     key = found or quantity or UNNAMED
-    columns, units = {key: area_columns(table, name)}, {key: None if unit is None else str(unit)}
+    columns, units = {key: area_columns(table, name)}, {key: table_unit(table)}
     inputs = [Path(source)] if isinstance(source, str | PathLike) else []
     return Coverage(name, columns, units, inputs=inputs, **_recorded(table.meta))
+
+
+def recorded_band(keywords: Mapping[str, Any]) -> Energies | None:
+    """The energies that a header or a table's meta records."""
+    band: Energies | None = _recorded(keywords)["band"]
+    return band
 
 
 def _recorded(keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -145,15 +151,16 @@ def _recorded(keywords: Mapping[str, Any]) -> dict[str, Any]:
     images = []
     for number in range(1, keywords.get("NIMAGES", 0) + 1):
         camera, band = keywords.get(f"CAM{number}"), keywords.get(f"BAND{number}")
-        band = band and parse_band(band)
-        images.append(FittedImage(camera and unescape(camera), band and (band.low, band.high)))
+        ends = None if band is None else (parse_band(band).low, parse_band(band).high)
+        images.append(FittedImage(camera and unescape(camera), ends))
     ranges = re.findall(r"([\d.]+)-([\d.]+)", str(keywords.get("ENERGIES", "")))
-    bands = [(float(low), float(high)) for low, high in ranges] or [each.band for each in images]
+    bands = [(float(low), float(high)) for low, high in ranges]
     return {
         "detml": keywords.get("DETML"),
         "method": keywords.get("METHOD"),
+        "threshold": threshold_cards(keywords),
         "images": tuple(images),
-        "band": band_union(bands),
+        "band": band_union(bands or (image.band for image in images)),
         "uncalibrated": keywords.get("UNCALIB", 0.0),
     }
 
@@ -167,7 +174,7 @@ def _from_hdus(hdus: fits.HDUList, path: Path | None) -> Coverage:
     }
     units = {quantity: table.columns["S"].unit for quantity, table in tables.items()}
     response = _response(hdus["RESPONSE"].data) if "RESPONSE" in hdus else None
-    fields = _recorded(hdus[0].header) | {"inputs": [path] if path else []}
+    fields: dict[str, Any] = _recorded(hdus[0].header) | {"inputs": [path] if path else []}
     if (mean := f"{list(tables)[-1]}_MEAN") in hdus:
         fields |= _of_map(hdus, path, mean)
     elif hdus[0].header["SMKIND"] == "SURVEY":
@@ -185,14 +192,13 @@ def _response(data: fits.FITS_rec) -> ResponseMatrix:
 
 
 def _of_map(hdus: fits.HDUList, path: Path | None, mean: str) -> dict[str, Any]:
-    pieces = {
-        hdu.name: [
-            SkyPiece(cache(partial(_load, f"{path}[{hdu.name}]") if path else partial(_load, hdu)))
-        ]
-        for hdu in hdus
-    }
+    def piece(hdu: Any) -> SkyPiece:
+        image = f"{path}[{hdu.name}]" if path else hdu
+        return SkyPiece(cache(partial(_load, image)), header=hdu.header)
+
+    pieces = {hdu.name: [piece(hdu)] for hdu in hdus}
     flags = hdus["FLAGS"].data if "FLAGS" in hdus else None
-    on_sky = wcs_from_keywords(wcs_keywords(hdus[mean].header)).has_celestial
+    on_sky = _load(hdus[mean])[1].has_celestial
     return {
         "limit_images": lambda extension: pieces.get(extension, ()),
         "footprint": Footprint(pieces[mean]) if on_sky else None,

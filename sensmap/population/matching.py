@@ -1,86 +1,223 @@
-"""Cutting a catalogue to the sources that a coverage describes."""
+"""Cutting a catalogue and its selection alike, and refusing a pair that does not match."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.catalogues.reading import Catalogue
 from sensmap.coverage.coverage import PLAIN, Coverage, curve_among
-from sensmap.coverage.curves import AreaCurve
+from sensmap.coverage.curves import AreaCurve, Floats
 from sensmap.errors import SensmapError
-from sensmap.io.tables import column
+from sensmap.io.tables import column, quantity_shown
+from sensmap.population import mismatch, positions
+from sensmap.population.conditions import Cut, Cuts, classify
+from sensmap.population.counts import ROUNDING_DEX
 from sensmap.population.report import Report
+from sensmap.population.universe import MAX_REDSHIFT
+
+#: In the order in which they name a cause best.
+TESTS = (
+    positions.repeated,
+    mismatch.other_threshold,
+    mismatch.other_depth,
+    mismatch.too_faint,
+    mismatch.too_bright,
+    positions.empty_sky,
+)
+_APPLIED = (Cuts.POPULATION, Cuts.MIN_FLUX)
+# A region and a cut in position that mean the same still differ by a pixel.
+_EDGE_SHARE = 0.005
 
 
-def choose_sources(
-    catalogue: Catalogue,
-    coverage: Coverage,
-    report: Report,
-    where: str | Iterable[str],
-    detml_column: str | None,
-) -> Catalogue:
-    """The sources that the user wants and that the coverage describes."""
+@dataclass(frozen=True)
+class MatchOptions:
+    """The options of `lognlogs` and `luminosity_function` that choose the sources.
+
+    `by_luminosity` is for the latter, whose `redshift_column` is None unless it is all that
+    places the sources.
+    """
+
+    flux_column: str | None
+    where: str | Iterable[str] = ()
+    detml_column: str | None = None
+    min_flux: float | None = None
+    allow_mismatch: bool = False
+    by_luminosity: bool = False
+    redshift_column: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """The sources to fit, and the cuts that their selection must have too."""
+
+    sources: Catalogue
+    min_flux: float | None
+    redshift_range: tuple[float, float]
+
+
+def match_catalogue(
+    catalogue: Catalogue, coverage: Coverage, report: Report, options: MatchOptions
+) -> Match:
+    """The sources that the user wants and that the coverage describes.
+
+    Raises
+    ------
+    SensmapError
+        For a clear mismatch. With `allow_mismatch`, each becomes a caution in the `report`.
+    """
     if not len(catalogue):
         raise SensmapError(f"{catalogue.name}: has no sources")
-    conditions = [where] if isinstance(where, str) else list(where)
+    log_min_flux(options.min_flux)
+    texts = [options.where] if isinstance(options.where, str) else list(options.where)
     report.meta |= {"CATALOG": catalogue.name, "COVERAGE": coverage.name, "NROWS": len(catalogue)}
-    report.meta |= {"WHERE": " and ".join(conditions)} if conditions else {}
-    catalogue = catalogue.where(conditions)
-    report.meta |= coverage.keywords()
+    report.meta |= ({"WHERE": " and ".join(texts)} if texts else {}) | coverage.keywords()
     report.cautions += coverage.cautions()
-    if coverage.footprint is not None and catalogue.has_positions:
-        inside = coverage.footprint.holds(*catalogue.positions())
-        report.leave_out(catalogue, ~inside, "where the map has no limit")
-        catalogue = catalogue.subset(inside)
-    if not len(catalogue):
+
+    def refuse(cause: str | None) -> None:
+        if cause and not options.allow_mismatch:
+            raise SensmapError(
+                f"{catalogue.name} does not match {coverage.name}: {cause} "
+                "(--allow-mismatch fits it regardless)"
+            )
+        if cause:
+            report.cautions.append(f"the catalogue does not match its coverage: {cause}")
+            report.meta["MISMATCH"] = True
+
+    flux_column, detml_column = options.flux_column, options.detml_column or catalogue.detml_column
+    detml_column = (
+        detml_column and column(catalogue.table, detml_column, source=catalogue.name).name
+    )
+    columns = {"flux_column": flux_column, "detml_column": detml_column}
+    cuts = [
+        classify(
+            text,
+            catalogue,
+            redshift_column=options.redshift_column,
+            by_luminosity=options.by_luminosity,
+            **columns,
+        )
+        for text in texts
+    ]
+    bounds = [options.min_flux or 0, *(cut.low for cut in cuts if cut.cuts is Cuts.MIN_FLUX)]
+    min_flux = max(bounds) or None
+    log_cut = log_min_flux(min_flux) - ROUNDING_DEX
+    refuse(mismatch.other_images(catalogue, coverage, **columns))
+
+    wanted = catalogue.where(cut.text for cut in cuts if cut.cuts in _APPLIED)
+    sources = wanted.where(cut.text for cut in cuts if cut.cuts not in _APPLIED)
+    outside, weak = _not_described(wanted, coverage, detml_column)
+    log_flux, chosen = _known_log_fluxes(wanted, flux_column), np.isin(wanted.rows, sources.rows)
+    described = ~(outside | weak | (log_flux < log_cut))
+    for cut in cuts:
+        if cut.cuts not in _APPLIED:
+            refuse(_cut_from_selection(cut, wanted, described, options))
+    if outside[chosen].all():
         raise SensmapError(f"{catalogue.name}: no source lies on the map in {coverage.name}")
-    detml = catalogue.detml(detml_column)
-    if detml is None or coverage.detml is None:
-        return catalogue
-    return _at_threshold(catalogue, detml, coverage.detml, report)
-
-
-def _at_threshold(
-    catalogue: Catalogue, detml: NDArray[np.float64], threshold: float, report: Report
-) -> Catalogue:
-    below = detml < threshold * (1 - 1e-6)
-    if below.all():
+    if (outside | weak)[chosen].all():
         raise SensmapError(
-            f"{catalogue.name}: no source reaches the coverage's DET_ML {threshold:g}"
+            f"{catalogue.name}: no source reaches the coverage's DET_ML {coverage.detml:g}"
         )
-    report.leave_out(catalogue, below, f"below the coverage's DET_ML of {threshold:g}")
-    # Sources crowd towards a threshold. The gap to the first is small beside that to the 20th.
-    above = np.log(np.sort(detml[np.isfinite(detml)])[:20] / threshold)
-    if len(above) == 20 and above[0] > max(above[-1] / 2, 0.05):
-        report.cautions.append(
-            f"the catalogue starts at DET_ML {np.nanmin(detml):.3g}, but the coverage is for "
-            f"{threshold:g}: unless --min-flux is well above both limits, the counts are too low"
-        )
-    return catalogue.subset(~below)
+    if not described[chosen].any():
+        raise SensmapError(f"{catalogue.name}: no source reaches min-flux {min_flux:g}")
+    report.leave_out(wanted, outside & chosen, "where the map has no limit")
+    if weak.any():
+        reason = f"below the coverage's DET_ML of {coverage.detml:g}"
+        report.leave_out(wanted, weak & chosen & ~outside, reason)
+    sources, log_flux = wanted.subset(described & chosen), log_flux[described & chosen]
+    sources.require_distinct()
+
+    curve = coverage.curves[_measured_curve(coverage)].above(log_cut)
+    if np.isfinite(log_flux).any():
+        check_same_scale(log_flux[np.isfinite(log_flux)], curve, sources, coverage)
+    observed = mismatch.Observed(
+        coverage,
+        curve,
+        log_flux,
+        sources.detml(detml_column),
+        _positions(sources, coverage),
+        is_one_class=any(cut.cuts in (Cuts.POPULATION, Cuts.REDSHIFT_RANGE) for cut in cuts),
+    )
+    for test in TESTS:
+        refuse(test(observed))
+    return Match(sources, min_flux, _redshift_range(cuts))
+
+
+def _not_described(
+    catalogue: Catalogue, coverage: Coverage, detml_column: str | None
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which sources are off the footprint, and which under the threshold."""
+    outside = weak = np.zeros(len(catalogue), bool)
+    if coverage.footprint is not None and catalogue.has_positions:
+        outside = ~coverage.footprint.holds(*catalogue.positions())
+    if coverage.detml is not None and detml_column is not None:
+        weak = catalogue.numbers(detml_column) < coverage.detml * (1 - 1e-6)
+    return outside, weak
+
+
+def _positions(catalogue: Catalogue, coverage: Coverage) -> tuple[Floats, Floats] | None:
+    """A bare curve has no need of positions, so there they may be faulty."""
+    try:
+        return catalogue.positions() if catalogue.has_positions else None
+    except SensmapError:
+        if coverage.footprint is not None:
+            raise
+        return None
+
+
+def _cut_from_selection(
+    cut: Cut, wanted: Catalogue, described: NDArray[np.bool_], options: MatchOptions
+) -> str | None:
+    """A cut is harmless if it takes no source that the selection counts on."""
+    lost = described & ~np.isin(wanted.rows, wanted.where(cut.text).rows)
+    remedy = cut.cuts.value
+    if cut.cuts is Cuts.REDSHIFT_RANGE:
+        assert options.redshift_column is not None
+        redshift = wanted.numbers(options.redshift_column)
+        lost &= ~((redshift > 0) & (redshift < MAX_REDSHIFT))
+        remedy = "they have no redshift, and must stay in: fit the whole range"
+    if lost.sum() <= _EDGE_SHARE * described.sum() * (cut.cuts is Cuts.POSITION):
+        return None
+    return (
+        f"--where {cut.text!r} takes {lost.sum()} sources from the catalogue and nothing from the "
+        f"coverage; {remedy}"
+    )
+
+
+def _redshift_range(cuts: Sequence[Cut]) -> tuple[float, float]:
+    own = [cut for cut in cuts if cut.cuts is Cuts.REDSHIFT_RANGE]
+    low, high = np.array([(-np.inf, np.inf), *((cut.low, cut.high) for cut in own)]).T
+    return float(low.max()), float(high.min())
+
+
+def _measured_curve(coverage: Coverage) -> str:
+    return next(
+        name for name in ("PROB", PLAIN, "MEAN", *coverage.curves) if name in coverage.curves
+    )
 
 
 def quantity_of(catalogue: Catalogue, flux_column: str | None) -> str | None:
     """The quantity that the flux column's unit or name shows, if any."""
     if flux_column is None:
         return None
-    values = column(catalogue.table, flux_column, source=catalogue.name)
-    words = f"{values.name} {values.unit or ''}".lower().replace(" ", "")
-    signs = {"FLUX": ("erg", "cgs", "flux"), "RATE": ("rate", "/s"), "COUNTS": ("cts", "count")}
-    return next((name for name, parts in signs.items() if any(p in words for p in parts)), None)
+    return quantity_shown(column(catalogue.table, flux_column, source=catalogue.name))
 
 
-def log_fluxes(
-    catalogue: Catalogue, name: str, *, allow_empty: bool = False
-) -> NDArray[np.float64]:
-    """log₁₀ of a column of fluxes. A column that is negative throughout is that already."""
-    flux = catalogue.numbers(name)
-    empty = np.isnan(flux) & allow_empty
-    is_log = np.all((flux < 0) | np.isnan(flux))
-    valid = np.isfinite(flux) & ((flux > -30) if is_log else (flux > 0))
-    catalogue.require(valid | empty, f"has no positive flux in column {name}; see --where")
-    return flux if is_log else np.log10(flux)
+def _known_log_fluxes(catalogue: Catalogue, name: str | None) -> Floats:
+    if name is None:
+        return np.full(len(catalogue), np.nan)
+    flux = catalogue.total_amplitudes(name).values
+    return np.log10(np.where(flux > 0, flux, np.nan))
+
+
+def log_fluxes(catalogue: Catalogue, name: str, *, allow_empty: bool = False) -> Floats:
+    """log₁₀ of a column of amplitudes, in the unit of the area curves."""
+    log_flux, empty = _known_log_fluxes(catalogue, name), np.isnan(catalogue.numbers(name))
+    valid = np.isfinite(log_flux) | (empty & allow_empty)
+    catalogue.require(valid, f"has no positive flux in column {name}; see --where")
+    return log_flux
 
 
 def log_min_flux(min_flux: float | None) -> float:
@@ -91,8 +228,8 @@ def log_min_flux(min_flux: float | None) -> float:
 
 def fitted_flux_curve(coverage: Coverage, wanted: str | None) -> str:
     """The name of the area curve that goes with measured fluxes."""
-    usual = [name for name in ("PROB", PLAIN, "MEAN", *coverage.curves) if name in coverage.curves]
-    name = usual[0] if wanted is None else curve_among(wanted, coverage.curves, coverage.name)
+    name = _measured_curve(coverage)
+    name = name if wanted is None else curve_among(wanted, coverage.curves, coverage.name)
     if re.fullmatch(r"TRUE|C\d.*", name):
         raise SensmapError(
             f"curve {name} goes by true flux, but a catalogue has fitted fluxes; "
