@@ -128,6 +128,8 @@ def match_catalogue(
         report.leave_out(wanted, weak & chosen & ~outside, reason)
     sources, log_flux = wanted.subset(described & chosen), log_flux[described & chosen]
     sources.require_distinct()
+    if flux_column is not None:
+        log_fluxes(sources, flux_column, allow_empty=options.by_luminosity)
 
     curve = coverage.curves[_measured_curve(coverage)].above(log_cut)
     if np.isfinite(log_flux).any():
