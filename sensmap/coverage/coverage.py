@@ -125,13 +125,6 @@ class Coverage(Mapping[str, Table]):
         whole = self.find_response() if self._scale else None
         return whole and whole.scaled(self._scale or 1)
 
-    @property
-    def maps(self) -> Any:
-        from types import SimpleNamespace
-
-        own = {f"{self._key}_{curve}": self.limit_maps(curve) for curve in self.curves}
-        return {k: SimpleNamespace(data=p[0].load()[0]) for k, p in own.items() if p} or None
-
     def limit_maps(self, curve: str) -> Sequence[SkyPiece]:
         """The images of a curve's limits, in `quantity`. Empty if there are none."""
         own, scale = self.limit_images(f"{self._key}_{curve}"), self._scale
