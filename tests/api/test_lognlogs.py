@@ -126,7 +126,7 @@ def test_sources_off_the_map_or_under_the_threshold_are_reported(sources, covera
         result = counts(odd, coverage, detml_column="like", model="none")
     assert [list(rows) for rows in result.left_out.values()] == [[5], [8]]
     assert result.table.meta["NSUMMED"] == 298
-    with pytest.raises(SensmapError, match="'like>10' takes .* with --detml"):
+    with pytest.raises(SensmapError, match=r"'like>10' takes .* with --detml"):
         counts(sources, coverage, detml_column="like", where="like>10", model="none")
 
 
