@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sensmap.coverage.coverage import energy_words
-from sensmap.coverage.reading import _recorded
+from sensmap.coverage.reading import recorded_band
 
 
 def caption(keywords: Mapping[str, Any]) -> str:
@@ -27,12 +27,12 @@ def shared_and_own(
 
 
 def band_words(keywords: Mapping[str, Any]) -> str:
-    band = _recorded(keywords)["band"]
+    band = recorded_band(keywords)
     return energy_words(band).replace("-", "–") if band else ""
 
 
 def _threshold(keywords: Mapping[str, Any]) -> str:
-    if "METHOD" not in keywords:
+    if keywords.get("METHOD", "psf-fit") == "psf-fit" and "EXTENT" not in keywords:
         return f"DET_ML ≥ {keywords['DETML']:g}" if "DETML" in keywords else ""
     from sensmap.maps.methods.choice import threshold_title  # It brings numba.
 
