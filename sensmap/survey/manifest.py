@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections import defaultdict
+import unicodedata
+from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -15,8 +17,13 @@ from sensmap.errors import SensmapError
 from sensmap.io.cells import MISSING, name_key
 from sensmap.io.fitsfiles import split_extension
 from sensmap.io.tables import TableSource, column, find_column, numbers, read_table, source_name
-from sensmap.missions.folders import is_pipeline_folder, scan_folder
-from sensmap.missions.registry import parse_product
+from sensmap.missions.folders import (
+    PipelineImage,
+    is_pipeline_folder,
+    is_product_subfolder,
+    scan_folder,
+)
+from sensmap.missions.registry import mission_of, parse_product
 
 #: The columns of a manifest, each with the other names that it may go by.
 COLUMNS = {
@@ -132,7 +139,9 @@ def _refuse_near_names(pointings: list[str], manifest: str) -> None:
     """A slip of the keyboard, or a spreadsheet's dropped zero, would split a joint fit."""
     seen: dict[str, str] = {}
     for name in pointings:
-        other = seen.setdefault(name.casefold().lstrip("0"), name)
+        other = seen.setdefault(
+            unicodedata.normalize("NFKC", name).casefold().lstrip("0").rstrip(".,;"), name
+        )
         if other != name:
             raise SensmapError(
                 f"{manifest}: {other!r} and {name!r} may be one pointing or two; "
@@ -173,27 +182,52 @@ def _paths(image: Any) -> dict[str, str | None]:
 
 
 def _from_folder(folder: Path, select: Any) -> list[Listing]:
-    listings = [
-        _from_rows(child.name, [{"background": str(child)}], select)
-        for child in sorted(folder.iterdir())
-        if child.is_dir() and child.name.lower() != "pps" and _is_observation(child)
-    ]
-    if is_pipeline_folder(folder):
-        loose = defaultdict(list)
-        for image in scan_folder(folder, select):
-            loose[image.obs_id].append(_paths(image))
-        listings += [_from_rows(obs_id, rows, select) for obs_id, rows in loose.items()]
-        if twice := loose.keys() & {listing.name for listing in listings[: -len(loose)]}:
-            raise SensmapError(
-                f"{folder}: pointing {min(twice)} is there twice, in a folder and loose"
-            )
+    listings = _listings_in(folder, select)
     if not listings:
         raise SensmapError(f"{folder}: holds no pipeline folder; for other files, give a manifest")
+    name, times = Counter(listing.name for listing in listings).most_common(1)[0]
+    if times > 1:
+        raise SensmapError(f"{folder}: pointing {name} is there twice, in two folders or loose")
     return listings
+
+
+def _listings_in(folder: Path, select: Any) -> list[Listing]:
+    listings = []
+    for child in sorted(folder.iterdir()):
+        if not child.is_dir() or is_product_subfolder(child):
+            continue
+        if _is_observation(child):
+            listings += _of_observation(child, select)
+        elif re.fullmatch(r"\d{3}", child.name):  # An all-sky archive sorts its tiles by position.
+            listings += _listings_in(child, select)
+    if is_pipeline_folder(folder):
+        listings += _by_observation(scan_folder(folder, select), select)
+    return listings
+
+
+def _of_observation(folder: Path, select: Any) -> list[Listing]:
+    """An observation goes by its folder's name, and a tile by its own."""
+    with suppress(SensmapError):  # It is raised again below, and becomes the listing's fault.
+        images = scan_folder(folder, select)
+        if mission_of(images[0].camera).has_tiles:
+            return _by_observation(images, select)
+    name = (
+        f"{folder.parent.name}/{folder.name}"
+        if len(folder.name) == 3 and folder.parent.name.isdigit()
+        else folder.name
+    )
+    return [_from_rows(name, [{"background": str(folder)}], select)]
+
+
+def _by_observation(images: list[PipelineImage], select: Any) -> list[Listing]:
+    rows = defaultdict(list)
+    for image in images:
+        rows[image.obs_id].append(_paths(image))
+    return [_from_rows(obs_id, own, select) for obs_id, own in rows.items()]
 
 
 def _is_observation(folder: Path) -> bool:
     """Whether a folder is meant as one. A failed download must not pass for something else."""
     if re.fullmatch(r"\d{9,10}", folder.name):
         return True
-    return any(path.name.lower() == "pps" or parse_product(path) for path in folder.iterdir())
+    return any(is_product_subfolder(path) or parse_product(path) for path in folder.iterdir())
