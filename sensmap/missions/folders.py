@@ -39,6 +39,20 @@ def is_pipeline_folder(folder: str | os.PathLike) -> bool:
 def scan_folder(
     folder: str | os.PathLike, select: str | Sequence[str] | None = None
 ) -> list[PipelineImage]:
+    """As `scan_observations`, for the images of one fit."""
+    images = scan_observations(folder, select)
+    names = {image.obs_id for image in images}
+    if len(names) > 1 and mission_of(images[0].camera).has_tiles:
+        raise SensmapError(
+            f"{folder}: holds {len(names)} tiles, and a map is of one; give one tile's folder or "
+            "files, or use `sensmap survey`"
+        )
+    return images
+
+
+def scan_observations(
+    folder: str | os.PathLike, select: str | Sequence[str] | None = None
+) -> list[PipelineImage]:
     """Pair the maps in a pipeline folder, in the order of observation, camera and band.
 
     Parameters
@@ -149,6 +163,8 @@ def _each(named: list, default: Iterable) -> list[list]:
 
 def _pair(background: Product, products: list[Product]) -> PipelineImage:
     own = [p for p in products if (p.obs_id, p.camera) == (background.obs_id, background.camera)]
+    if mission_of(background.camera).has_tiles:  # Each pass over the sky has its own maps.
+        own = [p for p in own if p.exposure_id == background.exposure_id]
     masks = [p for p in own if p.kind == MASK]
     masks.sort(key=lambda p: (p.exposure_id != background.exposure_id, p.band != background.band))
     in_band = [p for p in own if p.band == background.band]

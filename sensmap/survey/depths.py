@@ -69,13 +69,17 @@ def solve_pointing(pointing: Pointing, store: Store, threads: int) -> None:
 
 def load_kernels(pointing: Pointing) -> None:
     """Solve one pixel, so that processes forked later need not each load or compile the kernels."""
-    limits = solve(pointing.load(), listed(pointing.covered())[:1], 1)
+    limits = solve(pointing.load(), _first_pixel(pointing.covered()), 1)
     PixelKinds.of_pixels(np.array(limits.selection), np.ones(1))
 
 
-def read_summary(pointing: Pointing, store: Store) -> tuple[float, float]:
-    """The `depth_summary` of a solved pointing."""
-    with store.open(pointing.key) as arrays:
+def _first_pixel(mask: NDArray[np.bool_]) -> NDArray[np.int64]:
+    return np.array([np.unravel_index(mask.argmax(), mask.shape)[::-1]])
+
+
+def read_summary(key: str, store: Store) -> tuple[float, float]:
+    """The `depth_summary` of a solved pointing, or of a tile's patch."""
+    with store.open(key) as arrays:
         median, uncalibrated = arrays["summary"].tolist()
     return median, uncalibrated
 

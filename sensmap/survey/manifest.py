@@ -22,6 +22,7 @@ from sensmap.missions.folders import (
     is_pipeline_folder,
     is_product_subfolder,
     scan_folder,
+    scan_observations,
 )
 from sensmap.missions.registry import mission_of, parse_product
 
@@ -201,14 +202,14 @@ def _listings_in(folder: Path, select: Any) -> list[Listing]:
         elif re.fullmatch(r"\d{3}", child.name):  # An all-sky archive sorts its tiles by position.
             listings += _listings_in(child, select)
     if is_pipeline_folder(folder):
-        listings += _by_observation(scan_folder(folder, select), select)
+        listings += _by_observation(scan_observations(folder, select), select)
     return listings
 
 
 def _of_observation(folder: Path, select: Any) -> list[Listing]:
     """An observation goes by its folder's name, and a tile by its own."""
     with suppress(SensmapError):  # It is raised again below, and becomes the listing's fault.
-        images = scan_folder(folder, select)
+        images = scan_observations(folder, select)
         if mission_of(images[0].camera).has_tiles:
             return _by_observation(images, select)
     name = (

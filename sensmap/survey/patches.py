@@ -23,6 +23,7 @@ from sensmap.survey.depths import (
     SELECTION,
     Values,
     curve_rows,
+    depth_summary,
     is_uncalibrated,
     listed,
     pixel_values,
@@ -31,10 +32,12 @@ from sensmap.survey.depths import (
 from sensmap.survey.joint import joint_fields
 from sensmap.survey.pointings import Pointing, digest, solve
 from sensmap.survey.store import Store
+from sensmap.survey.tiles import share_photons
 from sensmap.survey.totals import measure_factors, patch_totals
 
 DEEPEST, ANY, JOINT = OVERLAPS = ("deepest", "any", "joint")
 
+_ROWS_AT_ONCE = 256
 # Points in a pixel, no two in one row or column, that find how much of it is already counted.
 _SAMPLES = (np.array([(0, 5), (1, 2), (2, 7), (3, 0), (4, 3), (5, 6), (6, 1), (7, 4)]) - 3.5) / 8
 
@@ -48,6 +51,12 @@ class Patch:
     later: tuple[Pointing, ...]
     overlap: str
     curves: tuple[Curve, ...]
+
+    @property
+    def is_plain_tile(self) -> bool:
+        """Whether it meets only tiles that share its photons, so that no rule has work to do."""
+        others = (*self.earlier, *self.later)
+        return bool(self.own.tile) and all(share_photons(self.own, other) for other in others)
 
     @cached_property
     def key(self) -> str:
@@ -69,6 +78,10 @@ def combine_patch(patch: Patch, store: Store, threads: int) -> None:
     own, grid = patch.own, patch.own.grid()
     covered = own.covered()
     share, touched = _uncounted_share(patch, grid, covered)
+    if patch.is_plain_tile:
+        arrays = _solve_tile(own, grid, share * own.reported(), threads)
+        store.save(patch.key, arrays | {"touched": np.array(touched, bool)})
+        return
     # One more pixel along the seams lets a mosaic on another grid close them.
     kept = own.reported() & dilated(share > 0)
     area = pixel_areas(grid.wcs, grid.shape)(slice(None))[kept] * share[kept]
@@ -97,6 +110,31 @@ def combine_patch(patch: Patch, store: Store, threads: int) -> None:
     store.save(patch.key, arrays | patch_totals(values, area) | gains)
 
 
+def _solve_tile(
+    own: Pointing, grid: Grid, share: NDArray[np.floating], threads: int
+) -> dict[str, Any]:
+    """A patch's arrays, solved a band of rows at a time. A whole tile's values would take 1 GB."""
+    setup, areas, kept = own.load(), pixel_areas(grid.wcs, grid.shape), share > 0
+    parts, uncalibrated = [], 0.0
+    for top in range(0, len(kept), _ROWS_AT_ONCE):
+        rows = slice(top, top + _ROWS_AT_ONCE)
+        limits = solve(setup, listed(kept[rows]) + (0, top), threads)  # noqa: RUF005
+        values = pixel_values(limits, own.rate_per_amplitude)
+        area = (areas(rows) * share[rows])[kept[rows]]
+        uncalibrated += area[is_uncalibrated(values[FLAGS])].sum()
+        part = {"limits": values[curve_rows(values)], "flags": values[FLAGS].astype(np.uint8)}
+        parts.append(part | patch_totals(values, area))
+    # Kinds of pixel and bins may repeat, since the totals merge them.
+    arrays = {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
+    return arrays | {
+        "kept": np.packbits(kept),
+        "depth": np.ones(len(arrays["flags"]), np.uint8),
+        "uncalibrated_area": uncalibrated,
+        "overlap_area": 0.0,
+        "summary": depth_summary(arrays["limits"][0], arrays["flags"]),
+    }
+
+
 def _overlay(grid: Grid, mask: NDArray[np.bool_], other: Pointing) -> Overlay | None:
     """Where the pixels of a mask fall on another pointing, if any can."""
     if not mask.any():
@@ -114,7 +152,10 @@ def _uncounted_share(
     for other in patch.earlier:
         is_touched = False
         if overlay := _overlay(grid, free > 0, other):
-            theirs, window = np.pad(other.covered(), 1), overlay.box.window()
+            theirs = np.pad(other.covered(), 1)
+            if share_photons(patch.own, other):  # They meet only along a seam.
+                overlay = _around_seam(overlay, grid, free, theirs, other)
+            window = overlay.box.window()
             taken = np.zeros(overlay.box.shape, np.uint8)
             for bit, offset in enumerate(_SAMPLES):
                 taken |= overlay.look_up(theirs, offset).view(np.uint8) << bit
@@ -124,10 +165,21 @@ def _uncounted_share(
     return np.bitwise_count(free) / np.float32(len(_SAMPLES)), touched
 
 
+def _around_seam(
+    overlay: Overlay, grid: Grid, free: NDArray, theirs: NDArray[np.bool_], other: Pointing
+) -> Overlay:
+    """The overlay, cut down to where the other pointing has pixels."""
+    met = np.zeros(grid.shape, bool)
+    met[overlay.box.window()] = overlay.look_up(theirs) & (free[overlay.box.window()] > 0)
+    if not met.any():
+        return Overlay.between(grid, Box(0, 1, 0, 1), other.grid())
+    return Overlay.between(grid, Box.around(met).grown(2).within(overlay.box), other.grid())
+
+
 def _meetings(patch: Patch, grid: Grid, kept: NDArray[np.bool_]) -> Iterator[_Meeting]:
     numbers = places(kept)[1:-1, 1:-1]
     for other in patch.later:
-        if overlay := _overlay(grid, kept, other):
+        if not share_photons(patch.own, other) and (overlay := _overlay(grid, kept, other)):
             theirs = overlay.look_up(places(other.covered()))
             ours = numbers[overlay.box.window()]
             both = (ours >= 0) & (theirs >= 0)

@@ -20,6 +20,7 @@ from sensmap.io.images import read_image
 from sensmap.maps.field import Field
 from sensmap.maps.limits import PixelLimits
 from sensmap.missions.ecf import ECF_UNIT
+from sensmap.missions.registry import recognise_mission
 from sensmap.observation.locations import (
     InMemory,
     Location,
@@ -31,6 +32,7 @@ from sensmap.observation.locations import (
 )
 from sensmap.observation.map_options import Setup, load_setup
 from sensmap.observation.moved_inputs import file_digest
+from sensmap.observation.records import Observation
 from sensmap.sky.caps import Cap
 from sensmap.sky.frames import wcs_from_keywords, wcs_keywords
 from sensmap.sky.overlay import dilated
@@ -76,6 +78,8 @@ class Pointing:
         Of the pixels that are both, in deg².
     exposure, background
         The deepest image's peak exposure, and the images' median counts arcmin⁻² added up.
+    tile
+        Its name in an all-sky survey, if it is a cut-out of one.
     """
 
     name: str
@@ -95,6 +99,7 @@ class Pointing:
     background: float
     images: tuple[ImageRecord, ...]
     notes: tuple[str, ...]
+    tile: str | None = None
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Pointing":
@@ -109,7 +114,7 @@ class Pointing:
     @property
     def key(self) -> str:
         """Changes with anything that could change the pointing's limits."""
-        return digest(code_digest(), self.options, self.digests, self.packed_regions)
+        return digest(code_digest(), self.options, self.digests, *self.outline.masks)
 
     @property
     def rank(self) -> tuple[float, str]:
@@ -137,7 +142,7 @@ class Pointing:
 
     def covered(self) -> NDArray[np.bool_]:
         """The usable pixels within the regions or just beyond, all of which get a limit."""
-        near = dilated(mask_from_text(self.packed_regions, self.shape), _REGION_MARGIN)
+        near = _with_margin(mask_from_text(self.packed_regions, self.shape))
         return mask_from_text(self.packed_usable, self.shape) & near
 
     def load(self, find: Callable[[Location], Path] = lambda place: place.path) -> Setup:
@@ -164,6 +169,10 @@ class Fault:
 
     name: str
     cause: str
+
+
+def _with_margin(regions: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return regions if regions.all() else dilated(regions, _REGION_MARGIN)
 
 
 def digest(*parts: Any) -> str:
@@ -273,7 +282,7 @@ def _describe(
         inside = region_mask(include, exclude, grid.wcs, grid.shape)
     inside = np.ones(grid.shape, bool) if inside is None else inside
     in_any = np.logical_or.reduce(usable)
-    covered = in_any & dilated(inside, _REGION_MARGIN)
+    covered = in_any & _with_margin(inside)
 
     peaks, counts = np.zeros((2, len(images)))
     for index, (image, mask) in enumerate(zip(images, usable, strict=True)):
@@ -281,6 +290,7 @@ def _describe(
             peaks[index] = image.exposure[mask].max()
             counts[index] = np.median(image.background[mask][::7])
     pixel_arcsec = images[0].geometry.pixel_arcsec
+    tile = _tile(observation)
     by_path = dict(zip(setup.files, digests, strict=True))
     return Pointing(
         name=name,
@@ -299,21 +309,32 @@ def _describe(
         exposure=float(peaks.max()),
         background=float(counts.sum() * (60 / pixel_arcsec) ** 2),
         images=tuple(
-            _image_record(inputs, peak, by_path)
+            _image_record(inputs, peak, by_path, tile)
             for inputs, peak in zip(observation.inputs, peaks.tolist(), strict=True)
         ),
         notes=observation.notes,
+        tile=tile,
     )
 
 
-def _image_record(inputs: Any, peak: float, digests: dict[Path, str]) -> ImageRecord:
+def _tile(observation: Observation) -> str | None:
+    header, path = observation.header, observation.inputs[0].background.path
+    mission = recognise_mission(header, path)
+    return mission.read_facts(header, mission.parse_name(path) if path else None).tile
+
+
+def _image_record(
+    inputs: Any, peak: float, digests: dict[Path, str], tile: str | None
+) -> ImageRecord:
     """An image is known again by its file, by a copy of its files, or by what it says it is."""
     background, exposure = inputs.background, inputs.exposure
     marks: list[Any] = [
         background.spec,
         [(digests[file.path], file.extension) for file in (background, exposure)],
     ]
-    if inputs.obs_id and peak:
+    if tile:
+        marks.append([tile, f"{peak:.4g}"])
+    elif inputs.obs_id and peak:
         # An observation's number alone would not do: it may hold many exposures and pointings.
         marks.append([inputs.obs_id, np.round(inputs.axis, 3).tolist(), f"{peak:.4g}"])
     return ImageRecord(

@@ -7,7 +7,7 @@ from os import PathLike as OsPath
 from pathlib import Path
 from typing import Any
 
-from sensmap.coverage.coverage import Coverage, FittedImage, stated_error
+from sensmap.coverage.coverage import Coverage, FittedImage, stated_error, threshold_cards
 from sensmap.coverage.footprint import Footprint
 from sensmap.coverage.hdus import Columns, amplitude_unit
 from sensmap.coverage.reading import mosaic_images
@@ -38,6 +38,7 @@ from sensmap.survey.result import Survey
 from sensmap.survey.rows import pointing_table
 from sensmap.survey.settings import Settings
 from sensmap.survey.store import Store
+from sensmap.survey.tiles import divide_sky, share_photons
 from sensmap.survey.totals import AMPLITUDE, COUNTS, Totals
 from sensmap.survey.workers import Workers
 
@@ -53,6 +54,7 @@ def run_survey(
     """The survey, and the work folder in which its files wait to be published."""
     given = {"settings": settings.options, "regions": settings.regions, "code": code_digest()}
     checked = agree(workers.run(check_pointing, listings, "checked", **given), skip_bad=skip_bad)
+    checked = divide_sky(checked, workers)
     patches = _plan_patches(checked, settings)
     store = Store(folder / work.FOLDER)
     store.folder.mkdir(parents=True, exist_ok=True)
@@ -96,7 +98,7 @@ def _compute(patches: Sequence[Patch], store: Store, workers: Workers) -> None:
     if workers.client is None and len(unfinished) > 1:
         load_kernels(unfinished[0].own)
     if patches[0].overlap != JOINT:  # A joint fit has no use for the limits of single pointings.
-        unsolved = [patch.own for patch in patches if not store.has(patch.own.key)]
+        unsolved = [p.own for p in patches if not (p.is_plain_tile or store.has(p.own.key))]
         workers.run(solve_pointing, unsolved, "solved", store=store)
     workers.run(combine_patch, unfinished, "combined", store=store)
 
@@ -105,13 +107,19 @@ def _summaries(
     patches: Sequence[Patch], store: Store, workers: Workers
 ) -> dict[str, tuple[float, float]]:
     """Each pointing's own depth; for joint fits, the survey's depth within it."""
-    if patches[0].overlap != JOINT:
-        return {patch.own.name: read_summary(patch.own, store) for patch in patches}
+    joint = [patch for patch in patches if patch.overlap == JOINT and not patch.is_plain_tile]
     keys = {patch.own: patch.key for patch in patches}
-    jobs = [[(each, keys[each]) for each in (*patch.earlier, patch.own)] for patch in patches]
+    jobs = [[(each, keys[each]) for each in (*patch.earlier, patch.own)] for patch in joint]
     curves = len(patches[0].curves)
-    found = workers.run(summarise_footprint, jobs, "summarised", store=store, curves=curves)
-    return {patch.own.name: summary for patch, summary in zip(patches, found, strict=True)}
+    found = jobs and workers.run(
+        summarise_footprint, jobs, "summarised", store=store, curves=curves
+    )
+    summaries = {patch.own.name: summary for patch, summary in zip(joint, found, strict=True)}
+    for patch in patches:
+        if patch.own.name not in summaries:
+            key = patch.key if patch.is_plain_tile else patch.own.key
+            summaries[patch.own.name] = read_summary(key, store)
+    return summaries
 
 
 def _assemble(
@@ -132,7 +140,9 @@ def _assemble(
                 total.add(arrays)
             overlap_area += float(arrays["overlap_area"])
             uncalibrated += float(arrays["uncalibrated_area"])
-            links += [(patch.own, other) for other in compress(patch.earlier, arrays["touched"])]
+            touched = compress(patch.earlier, arrays["touched"])
+            # A tile is a mosaic already, and stays on its own grid.
+            links += [(patch.own, each) for each in touched if not share_photons(patch.own, each)]
     sums = totals[AMPLITUDE].sums()
     if len(sums.area) == 0:
         raise SensmapError("no pixel within the regions has a limit")
@@ -170,6 +180,7 @@ def _assemble(
         find_response=lambda: response,
         detml=settings.method.numbers.get("detml"),
         method=settings.method.name,
+        threshold=threshold_cards({key: value for key, value, _ in settings.method.cards()}),
         images=images,
         band=next(filter(None, map(energies, used)), None),
         uncalibrated=uncalibrated,
