@@ -25,6 +25,8 @@ from sensmap.missions.folders import (
     scan_observations,
 )
 from sensmap.missions.registry import mission_of, parse_product
+from sensmap.observation.detection_folders import is_detection_folder, read_detection_folder
+from sensmap.observation.map_options import NO_SOURCES
 
 #: The columns of a manifest, each with the other names that it may go by.
 COLUMNS = {
@@ -37,8 +39,10 @@ COLUMNS = {
     "instrument": (),
     "band": (),
     "psf": (),
+    "counts": (),
+    "sources": (),
 }
-_IMAGES = ("background", "exposure", "mask")
+_IMAGES = ("background", "exposure", "mask", "counts")
 #: The columns of numbers, and their units.
 _NUMBERS = {"ecf": "1e11 count cm2 erg-1", "sky_background": "count s-1 arcmin-2"}
 # Words of the options that no column sets. Another column with one of them is surely meant to.
@@ -47,16 +51,23 @@ _SETTINGS = (
     *("completeness", "method", "eef", "extent", "spectrum", "gamma", "nh", "axis", "region"),
     *("include", "exclude", "select", "overlap", "camera", "filter", "emin", "emax", "prior"),
 )
+# Marks a row that was found in a folder, and not listed.
+_FOUND = "found"
 _PROFILE = re.compile(r"(?i)\s*(king|gaussian)\s*:")
 
 
 @dataclass(frozen=True)
 class Listing:
-    """A pointing as it was listed: keywords of `load_setup`, or what is wrong with the entry."""
+    """A pointing as it was listed: keywords of `load_setup`, or what is wrong with the entry.
+
+    Each keyword has a list with a value for each image, but `sources` has one value.
+    `counts_by_default` says that a folder brought the counts images, unasked.
+    """
 
     name: str
-    options: dict[str, list[Any]] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
     fault: str | None = None
+    counts_by_default: bool = False
 
 
 def list_pointings(source: TableSource, select: Any = None) -> list[Listing]:
@@ -124,11 +135,13 @@ def _cells(table: Table, key: str, folder: Path, name: str) -> list[Any]:
     texts = [str(cell).strip() for cell in np.ma.filled(given.astype(str), "")]
     if key == "pointing":  # A field may well be called NA.
         return [" ".join(text.split()) or None for text in texts]
-    return [None if text.lower() in MISSING else _resolved(key, text, folder) for text in texts]
+    empty = set(MISSING) - {NO_SOURCES} if key == "sources" else MISSING
+    return [None if text.lower() in empty else _resolved(key, text, folder) for text in texts]
 
 
 def _resolved(key: str, text: str, folder: Path) -> str:
-    if key not in (*_IMAGES, "psf") or _PROFILE.match(text):
+    is_word = _PROFILE.match(text) or (key == "sources" and text.lower() == NO_SOURCES)
+    if key not in (*_IMAGES, "psf", "sources") or is_word:
         return text
     spellings = [text, text.replace("\\", "/")]
     paths = [folder.absolute() / os.path.expanduser(each) for each in spellings]  # noqa: PTH111
@@ -155,6 +168,8 @@ def _is_folder(path: str | None) -> bool:
 
 
 def _from_rows(name: str, rows: list[dict[str, Any]], select: Any) -> Listing:
+    by_default = all(_is_folder(row["background"]) or row.get(_FOUND) for row in rows)
+    by_default &= not any(row.get("counts") and not row.get(_FOUND) for row in rows)
     try:
         rows = [image for row in rows for image in _images_of(row, select)]
     except SensmapError as error:
@@ -163,19 +178,35 @@ def _from_rows(name: str, rows: list[dict[str, Any]], select: Any) -> Listing:
         if not all(row.get(key) for row in rows):
             return Listing(name, fault=f"an image has no {key} map")
     keys = dict.fromkeys(key for row in rows for key, value in row.items() if value is not None)
-    return Listing(name, {key: [row.get(key) for row in rows] for key in keys})
+    options: dict[str, Any] = {key: [row.get(key) for row in rows] for key in keys if key != _FOUND}
+    if None in options.get("counts", ()):
+        if not by_default:
+            return Listing(name, fault="only some of its images have a counts image")
+        del options["counts"]
+    if sources := set(filter(None, options.pop("sources", ()))):
+        if len(sources) > 1:
+            return Listing(name, fault="its rows name different source lists; give one")
+        options["sources"] = sources.pop()
+    return Listing(name, options, counts_by_default=by_default)
 
 
 def _images_of(row: dict[str, Any], select: Any) -> list[dict[str, Any]]:
     """The row itself, or a row for each image of the pipeline folder that it names."""
     if not _is_folder(row["background"]):
         return [row]
+    if is_detection_folder(row["background"]):
+        given = {k: v for k, v in row.items() if v is not None and k != "background"}
+        return [image | given for image in read_detection_folder(row["background"])[0]]
     images = scan_folder(row["background"], select)
-    if row.get("exposure") or row.get("mask") or (row.get("ecf") and len(images) > 1):
+    if (
+        row.get("exposure")
+        or row.get("mask")
+        or (len(images) > 1 and (row.get("ecf") or row.get("counts")))
+    ):
         raise SensmapError(
             f"{row['background']}: a pipeline folder brings its own exposures, masks and ECFs"
         )
-    return [row | _paths(image) for image in images]
+    return [row | _paths(image) | {k: row[k] for k in ["counts"] if row.get(k)} for image in images]
 
 
 def _paths(image: Any) -> dict[str, str | None]:
@@ -183,6 +214,8 @@ def _paths(image: Any) -> dict[str, str | None]:
 
 
 def _from_folder(folder: Path, select: Any) -> list[Listing]:
+    if is_detection_folder(folder):
+        return _of_observation(folder.absolute(), select)
     listings = _listings_in(folder, select)
     if not listings:
         raise SensmapError(f"{folder}: holds no pipeline folder; for other files, give a manifest")
@@ -223,12 +256,12 @@ def _of_observation(folder: Path, select: Any) -> list[Listing]:
 def _by_observation(images: list[PipelineImage], select: Any) -> list[Listing]:
     rows = defaultdict(list)
     for image in images:
-        rows[image.obs_id].append(_paths(image))
+        rows[image.obs_id].append(_paths(image) | {_FOUND: True})
     return [_from_rows(obs_id, own, select) for obs_id, own in rows.items()]
 
 
 def _is_observation(folder: Path) -> bool:
     """Whether a folder is meant as one. A failed download must not pass for something else."""
-    if re.fullmatch(r"\d{9,10}", folder.name):
+    if re.fullmatch(r"\d{9,10}", folder.name) or is_detection_folder(folder):
         return True
     return any(is_product_subfolder(path) or parse_product(path) for path in folder.iterdir())

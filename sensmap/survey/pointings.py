@@ -211,7 +211,11 @@ def check_pointing(
         raise SensmapError("a worker has another version of sensmap; install the same on all")
     if listing.fault is not None:
         return Fault(listing.name, listing.fault)
-    options = options_to_json(_merged(settings, located(listing.options)))
+    merged = _merged(settings, located(listing.options))
+    # Real counts do not show another depth, and a list of sources takes their place.
+    if listing.counts_by_default and (merged.get("exposure_time") or merged.get("sources")):
+        merged.pop("counts", None)
+    options = options_to_json(merged)
     try:
         setup, digests = _load(options_from_json(options, lambda place: place.path))
         if not setup.observation.wcs.has_celestial:
@@ -234,10 +238,13 @@ def solve(
     return setup.method.limits_at(field, pixels, setup.curves, threads=threads)
 
 
-def _merged(settings: dict[str, Any], columns: dict[str, list]) -> dict[str, Any]:
+def _merged(settings: dict[str, Any], columns: dict[str, Any]) -> dict[str, Any]:
     """A manifest's cells go before the settings, which fill those that are empty."""
     merged = dict(settings)
     for key, cells in columns.items():
+        if not isinstance(cells, list):
+            merged[key] = cells
+            continue
         given = settings[key] if isinstance(settings.get(key), list) else [settings.get(key)]
         given = given if len(given) == len(cells) else given * len(cells) if len(given) == 1 else []
         pairs = zip_longest(cells, given)

@@ -7,13 +7,13 @@ from os import PathLike as OsPath
 from pathlib import Path
 from typing import Any
 
-from sensmap.coverage.coverage import Coverage, FittedImage, stated_error, threshold_cards
+from sensmap.coverage.coverage import Coverage, FittedImage, stated_error
 from sensmap.coverage.footprint import Footprint
 from sensmap.coverage.hdus import Columns, amplitude_unit
 from sensmap.coverage.reading import mosaic_images
 from sensmap.errors import SensmapError
 from sensmap.io.outputs import escape, write_table
-from sensmap.observation.locations import locations
+from sensmap.observation.locations import leaves, locations
 from sensmap.sky.caps import find_neighbours
 from sensmap.sky.frames import unit_vectors
 from sensmap.survey import folder as names
@@ -67,8 +67,8 @@ def run_survey(
 
 
 def input_files(manifest: Any, listings: Sequence[Listing], settings: Settings) -> list[Any]:
-    roles = ("background", "exposure", "mask", "psf")
-    listed = [path for each in listings for role in roles for path in each.options.get(role, ())]
+    roles = ("background", "exposure", "mask", "psf", "counts", "sources")
+    listed = leaves([each.options.get(role) for each in listings for role in roles])
     given = [manifest, *listed, *chain(*settings.region_files.values())]
     files = [each for each in given if isinstance(each, str | OsPath)]
     return files + [place.path for place in locations(settings.options)]
@@ -180,7 +180,6 @@ def _assemble(
         find_response=lambda: response,
         detml=settings.method.numbers.get("detml"),
         method=settings.method.name,
-        threshold=threshold_cards({key: value for key, value, _ in settings.method.cards()}),
         images=images,
         band=next(filter(None, map(energies, used)), None),
         uncalibrated=uncalibrated,

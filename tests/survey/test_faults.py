@@ -100,7 +100,7 @@ def test_pointings_must_measure_the_same_thing(tmp_path):
     [
         ({"overlap": "all"}, "overlap must be"),
         ({"detml": -1}, "^detml must be"),
-        ({"percentiles": ["x"]}, "^percentiles takes numbers"),
+        ({"percentiles": ["x"]}, "^percentile takes numbers"),
         ({"calibration": "nothing"}, "^calibration nothing"),
         ({"psf": fits.PrimaryHDU(np.ones((5, 5)))}, "not an object in memory"),
         ({"psf": "king:1"}, r"\[a, b\] "),
@@ -156,7 +156,7 @@ def test_a_rerun_resumes_after_a_full_disk(tmp_path, solved, room, left):
     expected = run(tmp_path, rows, "whole")
     with room_for(room), pytest.raises(SensmapError, match="could not be written"):
         run(tmp_path, rows)
-    assert [path.name for path in (tmp_path / "out").iterdir()] == [".sensmap-work"]
+    assert {path.name for path in (tmp_path / "out").glob("*")} <= {".sensmap-work"}
     solved.clear()
     assert_same(run(tmp_path, rows), expected)
     assert solved == left

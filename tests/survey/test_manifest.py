@@ -1,11 +1,14 @@
 import shutil
 
+import numpy as np
 import pytest
 from astropy.table import Table
 
 from sensmap import SensmapError, sensitivity_map, survey_coverage
+from sensmap.api.detect import detect
 from sensmap.survey.lookup import covering_fits
 from sensmap.survey.manifest import list_pointings
+from tests.headers import KING, hdu, sky_wcs
 from tests.small_field import write_pipeline_folder
 from tests.survey.fields import run, write_pointing
 
@@ -100,3 +103,27 @@ def test_notes_pass_and_units_count(tmp_path):
     (tmp_path / "m.csv").write_text(f"{header}\n{rows}")
     found = {each.name: each.options["ecf"] for each in list_pointings(tmp_path / "m.csv")}
     assert found == {"arches": [pytest.approx(2)], "0123456789": [pytest.approx(3)]}
+
+
+def test_counts_and_sources_are_columns(tmp_path):
+    rows = ["a,b1,e1,c1,none", "a,b2,e2,c2,", "b,b3,e3,c3,s", "b,b4,e4,,s", "c,b,e,,s", "c,d,f,,t"]
+    (tmp_path / "m.csv").write_text(
+        "\n".join(["pointing,background,exposure,counts,sources", *rows])
+    )
+    whole, partial, torn = list_pointings(tmp_path / "m.csv")
+    assert whole.options["counts"] == [str(tmp_path / "c1"), str(tmp_path / "c2")]
+    assert whole.options["sources"] == "none"
+    assert "only some" in partial.fault
+    assert "different source lists" in torn.fault
+
+
+def test_folders_of_detect_are_pointings(tmp_path):
+    rng = np.random.default_rng(1)
+    (tmp_path / "found").mkdir()
+    for name, ra in (("east", 151.0), ("west", 150.0)):
+        wcs = sky_wcs(60, centre=(ra, 2))
+        counts, exposure = hdu(rng.poisson(0.5, (60, 60)), wcs), hdu(1e4, wcs, 60)
+        detect(counts, exposure=exposure, psf=KING).write(tmp_path / "found" / name)
+    result = survey_coverage(tmp_path / "found", tmp_path / "out", threads=1)
+    assert list(result.pointings["POINTING"]) == ["east", "west"]
+    assert result.area_deg2 == pytest.approx(2 * (60 / 900) ** 2, rel=1e-3)

@@ -6,11 +6,12 @@ from typing import Any
 from sensmap.errors import SensmapError
 from sensmap.maps.curves import Curve, requested_curves
 from sensmap.maps.methods.aperture import Aperture
+from sensmap.maps.methods.band_fit import BandFit
 from sensmap.maps.methods.base import Method, option_numbers
 from sensmap.maps.methods.box import Box
 from sensmap.maps.methods.psf_fit import PsfFit
 
-METHODS: dict[str, type[Method]] = {kind.name: kind for kind in (PsfFit, Aperture, Box)}
+METHODS: dict[str, type[Method]] = {kind.name: kind for kind in (PsfFit, Aperture, Box, BandFit)}
 DEFAULT_METHOD = PsfFit.name
 _OWN_OPTIONS = tuple(dict.fromkeys(name for kind in METHODS.values() for name in kind.option_names))
 #: The options of `sensitivity_map` that `choose_method` takes.
