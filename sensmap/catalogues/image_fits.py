@@ -5,6 +5,7 @@ A list is known by its columns, since a published catalogue has lost its mission
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -162,6 +163,25 @@ def declared_band(catalogue: Catalogue, name: str) -> Band | None:
         min(band.low for band in bands.values()), max(band.high for band in bands.values())
     )
     return bands.get(number) if number else whole
+
+
+def band_likelihood_column(catalogue: Catalogue, image: MapImage) -> str | None:
+    """The column of one image's own likelihood at the whole fit's position, if there is one."""
+    if is_esass_band_likelihood(catalogue, "DET_LIKE"):  # The list was cut down to one band's rows.
+        return find_column(catalogue.table, "DET_LIKE")
+    prefix, number = find_camera(image.camera).list_prefix, image.band and image.band.number
+    names = [f"{prefix}_{number}_DET_ML", f"{prefix}_{number}_ML"]
+    with suppress(UnmatchedError):
+        within = bands_within(image.band, listed_bands(catalogue))
+        names += [f"DET_LIKE_{within[0]}"] * (len(within) == 1)
+    return find_column(catalogue.table, *names)
+
+
+def is_esass_band_likelihood(catalogue: Catalogue, name: str) -> bool:
+    """Whether a column is ΔC / 2 in one band, and so no DET_ML of a fit with a free position."""
+    if name.upper() == "DET_LIKE" and catalogue.has("DET_LIKE") and catalogue.has("ID_BAND"):
+        return bool(np.all(catalogue.numbers("ID_BAND") > 0))
+    return bool(re.fullmatch(r"DET_LIKE_P?[1-9]", name.upper()))
 
 
 def bands_within(band: Band | None, bands: dict[int, Band]) -> list[int]:

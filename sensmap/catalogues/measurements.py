@@ -16,7 +16,7 @@ from sensmap.catalogues.reading import Catalogue
 from sensmap.missions.bands import BANDS
 from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml, detml_from_delta_c
 
-__all__ = ["MapImage", "Measurements", "find_measurements"]
+__all__ = ["MapImage", "Measurements", "find_measurements", "named_detml"]
 
 _NO_AMPLITUDES = "the catalogue has none; see --flux-column"
 
@@ -94,7 +94,16 @@ def _from_whole_fit(
 def _with_listed_detml(found: Measurements, catalogue: Catalogue) -> Measurements:
     if (name := catalogue.detml_column) is None:
         return found
-    return replace(found, detml=catalogue.numbers(name), detml_origin=name)
+    return replace(found, detml=named_detml(catalogue, name), detml_origin=name)
+
+
+def named_detml(catalogue: Catalogue, name: str) -> Floats:
+    """A column of likelihoods. One band's DET_LIKE is brought to a single image's DET_ML."""
+    values = catalogue.numbers(name)
+    if image_fits.is_esass_band_likelihood(catalogue, name):
+        known = (values >= 0) & (values < np.inf)
+        values[known] = detml_from_delta_c(2 * values[known], degrees_of_freedom(1))
+    return values
 
 
 def _from_xmm_catalogue(catalogue: Catalogue, images: Sequence[MapImage] | None) -> Measurements:

@@ -3,8 +3,8 @@ import pytest
 from astropy.table import Table
 
 from sensmap import delta_c_from_detml
-from sensmap.catalogues.image_fits import declared_band
-from sensmap.catalogues.measurements import MapImage, find_measurements
+from sensmap.catalogues.image_fits import band_likelihood_column, declared_band
+from sensmap.catalogues.measurements import MapImage, find_measurements, named_detml
 from sensmap.catalogues.reading import ON_CHIP_COUNTS, read_catalogue
 from sensmap.io.tables import read_table
 from sensmap.missions.bands import BANDS, Band
@@ -121,6 +121,10 @@ def test_erass1_main_and_hard():
     hard = Table(main | {"ML_RATE_2": [0.2], "ML_RATE_3": [0.3], "DET_LIKE_3": [12.0]})
     found = measure(hard, MapImage("eROSITA", Band(2.3, 5), 1))
     assert found.amplitudes == [0.3] and delta_c_from_detml(found.detml) == pytest.approx(24)
+    assert named_detml(read_catalogue(hard), "det_like_3") == pytest.approx(found.detml)
+    for table, name in [(hard, "DET_LIKE_3"), (Table(main), None)]:
+        image = MapImage("eROSITA", Band(2.3, 5), 1)
+        assert band_likelihood_column(read_catalogue(table), image) == name
 
 
 def test_4xmm_gives_the_likelihood_of_the_maps_own_image():
