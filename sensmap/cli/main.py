@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(command: str, words: list[str]) -> int | None:
-    module = import_module(f"sensmap.cli.{command}")
+    module = import_module(f"sensmap.cli.{command.replace('-', '_')}")
     parser = Parser(f"sensmap {command}", module.__doc__)
     module.add_arguments(parser)
     return module.run(parser.parse_intermixed_args(words))

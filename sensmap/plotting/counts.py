@@ -27,6 +27,7 @@ from sensmap.plotting.style import (
 
 #: Each panel's column, the power of S that it is drawn with, and its label.
 _PANELS = {"cumulative": ("N_CUM", 0, "N(≥S)"), "differential": ("DN_DS", 1, "S dN/dS")}
+_BELOW: Any = "outside lower center"
 
 
 def draw_counts(table: Table, *, panel: str | None = None) -> Figure:
@@ -48,7 +49,8 @@ def overlay_counts(tables: Mapping[str, Table], *, panel: str | None = None) -> 
     shown = [_PANELS[chosen]] if chosen else list(_PANELS.values())
 
     with paper_figure(ONE_COLUMN if chosen else TWO_COLUMNS, 3.4) as figure:
-        panels, legend = figure.subplots(1, len(shown), squeeze=False)[0], {}
+        panels = figure.subplots(1, len(shown), squeeze=False)[0]
+        legend: dict[str, Any] = {}
         for axes, (name, power, words) in zip(panels, shown, strict=True):
             axes.set(xscale="log", yscale="log", ylabel=f"{scaled}{words} (deg$^{{-2}}$)")
             axes.set_xlabel(next(iter(units), "S"))
@@ -61,7 +63,7 @@ def overlay_counts(tables: Mapping[str, Table], *, panel: str | None = None) -> 
             _follow_data(axes, flux, np.hstack(points))
         figure.suptitle(title, size="medium")
         across = 1 if chosen else min(len(legend), 3)
-        figure.legend(legend.values(), list(legend), loc="outside lower center", ncols=across)
+        figure.legend(legend.values(), list(legend), loc=_BELOW, ncols=across)
     return figure
 
 

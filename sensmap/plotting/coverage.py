@@ -103,7 +103,7 @@ def _frame(axes: Axes, unit: Any, log_area: bool) -> None:
     curves = [np.asarray(line.get_xydata()).T for line in axes.lines]
     totals = [area.max() for _, area in curves]
     least = _LEAST_SHARE if log_area else 0.005
-    ends = np.concatenate([_rising_part(*curve, least) for curve in curves])
+    ends = np.concatenate([_rising_part(amplitude, area, least) for amplitude, area in curves])
     low, high = ends.min(), ends.max()
     margin = max(1.3, np.sqrt(5 * low / high))  # Wide enough for two labelled ticks.
     axes.set(xscale="log", xlim=(low / margin, high * margin), ylim=(0, 1.04 * max(totals)))

@@ -1,5 +1,6 @@
 """Limit maps on sky axes, beside the area curves."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -81,9 +82,7 @@ def draw_maps(
 
     images = {chosen: images[chosen]} if chosen else images
     window = _window(next(iter(images.values())).data)
-    # One colour scale, so that the curves can be compared by eye.
-    ranges = np.array([np.nanpercentile(hdu.data[window], [0, 98]) for hdu in images.values()])
-    norm = LogNorm(ranges.min(), max(ranges.max(), 1.02 * ranges.min()))
+    norm = _scale(images.values(), window)
     wcs = wcs_from_keywords(wcs_keywords(next(iter(images.values())).header))
     marks = None if catalogue is None else _pixels_of(catalogue, wcs)
     size, cells = _layout(0 if chosen else len(images))
@@ -99,6 +98,23 @@ def draw_maps(
             axes = figure.add_axes(cells[-1], title=title)
             draw_area_curves(axes, areas, areas["S"].unit, meanings, log_area=log_area)
     return figure
+
+
+def draw_one_map(hdu: Any, title: str) -> Figure:
+    """One image of limits on sky axes."""
+    window = _window(hdu.data)
+    wcs = wcs_from_keywords(wcs_keywords(hdu.header))
+    size, cells = _layout(0)
+    with paper_figure(*size) as figure:
+        figure.set_layout_engine("none")
+        _draw_map(figure, cells[0], hdu, wcs, window, _scale([hdu], window)).set_title(title)
+    return figure
+
+
+def _scale(hdus: Iterable[Any], window: tuple[slice, slice]) -> LogNorm:
+    """One for all the maps, so that they can be compared by eye."""
+    ranges = np.array([np.nanpercentile(hdu.data[window], [0, 98]) for hdu in hdus])
+    return LogNorm(ranges.min(), max(ranges.max(), 1.02 * ranges.min()))
 
 
 def area_curves(hdu: fits.BinTableHDU, curve: str | None) -> Table:
