@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import kl_div
 from scipy.stats import norm
 
-from scripts.calibration.regression import NAMES, Fit, subset
+from scripts.calibration.regression import Fit, subset
 from scripts.calibration.scenes import CENTRE, training_field
 from scripts.calibration.simulate import SCENES, TAIL_PERCENTS
 from scripts.calibration.theory import uncorrected
@@ -25,6 +25,7 @@ from sensmap.calibration.features import (
     EXCESS,
     FIRST_JOINT_FEATURE,
     MEASUREMENT_LAWS,
+    Features,
 )
 from sensmap.maps.selection import (
     Selection,
@@ -36,6 +37,7 @@ from sensmap.maps.selection import (
 from sensmap.simulation.scene import Scene
 from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml
 
+NAMES = Features._fields
 #: How many terms each group of laws gets for one image, and how many more for several.
 TERMS = {
     "residual": (80, 60),
@@ -105,13 +107,16 @@ def selection(rows, values):
     return Selection(1.0, rows.pass_slope[:, None], 0 * column[0], *shape)
 
 
+def binomial_misfit(model, measured, trials):
+    """The root of the deviance, which stays unbiased where detections are rare."""
+    model = model.clip(1e-9, 1 - 1e-6)
+    deviance = 2 * trials * (kl_div(measured, model) + kl_div(1 - measured, 1 - model))
+    return 0.8 * np.sign(model - measured) * np.sqrt(np.fmax(deviance, 0))
+
+
 def detection_misfit(rows, values):
     model = detection_probability(selection(rows, np.tile(values, 2)), rows.true)
-    measured = rows.detected / rows.injected
-    # The root of the binomial deviance, which stays unbiased where detections are rare.
-    model = model.clip(1e-9, 1 - 1e-6)
-    deviance = 2 * rows.injected * (kl_div(measured, model) + kl_div(1 - measured, 1 - model))
-    misfit = 0.8 * np.sign(model - measured) * np.sqrt(np.fmax(deviance, 0))
+    misfit = binomial_misfit(model, rows.detected / rows.injected, rows.injected)
     misfit[:, 0] *= 2  # The floor is a result in its own right, but rests on few detections.
     # At high thresholds no noise is ever detected, and its law needs something to hold on to.
     leash = (values[:, 3:] - 0.4) / 1.5
@@ -119,11 +124,18 @@ def detection_misfit(rows, values):
 
 
 def measurement_misfit(rows, values):
+    return fitted_misfit(rows, selection(rows, np.tile(values, 2))) * importance(rows)[:, None]
+
+
+def fitted_misfit(rows, pixel):
     """Of the mean and the scatter of ln(fitted amplitude) among the detected sources."""
-    pixel = Selection(*(np.atleast_2d(p)[..., None] for p in selection(rows, np.tile(values, 2))))
+    pixel = Selection(*(np.atleast_2d(p)[..., None] for p in pixel))
     number, mean, scatter = rows.detected, rows.log_fitted_mean, rows.log_fitted_scatter
     enough = number > 25
-    mean, scatter = np.where(enough, mean, 0), np.where(enough, scatter, 0.2)
+    mean, scatter = (
+        np.where(enough, mean, np.log(pixel.limit[..., 0])),
+        np.where(enough, scatter, 0.2),
+    )
     logs = mean[..., None] + scatter[..., None] * np.linspace(-5, 5, 21)
     fitted = np.exp(logs)
     probit, sigma = fitted_probit(pixel, rows.true[..., None], fitted)
@@ -135,7 +147,7 @@ def measurement_misfit(rows, values):
     model_scatter = np.sqrt(np.sum(density * (logs - model_mean[..., None]) ** 2, axis=-1))
     error = scatter * np.hypot(0.03, 1 / np.sqrt(np.fmax(number, 1)))
     misfits = [enough * (model_mean - mean) / error, enough * (model_scatter - scatter) / error]
-    return np.concatenate(misfits, axis=1) * importance(rows)[:, None]
+    return np.concatenate(misfits, axis=1)
 
 
 def fit_laws(rows, terms=TERMS):
@@ -145,8 +157,8 @@ def fit_laws(rows, terms=TERMS):
     low[FIRST_JOINT_FEATURE:] = np.fmin(low[FIRST_JOINT_FEATURE:], 0)
     rows.features = rows.features.clip(low, high)
 
-    residual = Fit(["residual"], residual_misfit, [0.0])
-    dispersion = Fit(["dispersion"], dispersion_misfit, [0.0])
+    residual = Fit(NAMES, ["residual"], residual_misfit, [0.0])
+    dispersion = Fit(NAMES, ["dispersion"], dispersion_misfit, [0.0])
     laws = residual.run(rows, *terms["residual"], 3) | dispersion.run(rows, *terms["dispersion"], 3)
     sigma = rows.sigma * np.exp(dispersion.values(rows)[:, 0])
     rows.features[:, EXCESS] = rows.mean / rows.theory - 1
@@ -155,9 +167,9 @@ def fit_laws(rows, terms=TERMS):
     rows.pass_slope = rows.theory * rows.slope / sigma
 
     rows = subset(rows, (rows.mean > rows.lowest) & (rows.mean < 1.6 * rows.highest))
-    detection = Fit(DETECTION_LAWS, detection_misfit, [-0.5, 0, 0, 0.7])
+    detection = Fit(NAMES, DETECTION_LAWS, detection_misfit, [-0.5, 0, 0, 0.7])
     laws |= detection.run(rows, *terms["detection"], 3)
-    measurement = Fit(MEASUREMENT_LAWS, measurement_misfit, [0, 0, 0.3, 0])
+    measurement = Fit(NAMES, MEASUREMENT_LAWS, measurement_misfit, [0, 0, 0.3, 0])
     laws |= measurement.run(subset(rows, slice(None, None, 3)), *terms["measurement"])
 
     ranges = dict(zip(NAMES, np.column_stack([low, high]).round(5).tolist(), strict=True))

@@ -4,13 +4,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from sensmap.calibration.features import FIRST_JOINT_FEATURE, Features
-
 MAX_DEGREE = 4
-NAMES = Features._fields
 OUTLIER = 4
-SINGLE_FACTORS = range(1, FIRST_JOINT_FEATURE)
-JOINT_SEEDS = [(index,) for index in range(FIRST_JOINT_FEATURE, len(NAMES))]
 
 
 def products(features, terms):
@@ -18,8 +13,8 @@ def products(features, terms):
     return np.column_stack([features[:, list(term)].prod(axis=1) for term in terms])
 
 
-def as_json(terms, coefficients):
-    names = (" ".join(NAMES[index] for index in term) or "one" for term in terms)
+def as_json(variables, terms, coefficients):
+    names = (" ".join(variables[index] for index in term) or "one" for term in terms)
     return {name: float(f"{value:.6g}") for name, value in zip(names, coefficients, strict=True)}
 
 
@@ -81,9 +76,13 @@ def subset(rows, kept):
 
 
 class Fit:
-    """Some laws, fitted together through a `misfit(rows, values)` in units of its errors."""
+    """Some laws, fitted together through a `misfit(rows, values)` in units of its errors.
 
-    def __init__(self, names, misfit, start):
+    Of the features, which `variables` names, those from "extra" on vanish for one image.
+    """
+
+    def __init__(self, variables, names, misfit, start):
+        self.variables = variables
         self.names, self.misfit, self.start = names, misfit, np.array(start, float)
         self.pairs, self.coefficients = [(law, ()) for law in range(len(names))], self.start
 
@@ -141,10 +140,12 @@ class Fit:
     def run(self, rows, single_terms, joint_terms, passes=2):
         single, joint = subset(rows, rows.joint == 0), subset(rows, rows.joint == 1)
         self.refine(single, 0, 5)
-        seeds = [(), *((factor,) for factor in SINGLE_FACTORS)]
-        self.grow(single, seeds, SINGLE_FACTORS, single_terms, 0, passes)
-        seeds = JOINT_SEEDS + [(a, b) for a in SINGLE_FACTORS for (b,) in JOINT_SEEDS]
-        self.grow(joint, seeds, range(1, len(NAMES)), joint_terms, len(self.pairs), passes)
+        first_joint, count = self.variables.index("extra"), len(self.variables)
+        factors, extras = range(1, first_joint), range(first_joint, count)
+        seeds = [(), *((factor,) for factor in factors)]
+        self.grow(single, seeds, factors, single_terms, 0, passes)
+        seeds = [(b,) for b in extras] + [(a, b) for a in factors for b in extras]
+        self.grow(joint, seeds, range(1, count), joint_terms, len(self.pairs), passes)
         print(
             f"{', '.join(self.names)}: mean squared misfit {self.cost(single):.2f} for one image,"
         )
@@ -154,6 +155,8 @@ class Fit:
             own = [index for index, pair in enumerate(self.pairs) if pair[0] == law]
             laws[name] = {
                 "range": np.percentile(values[:, law], [0.02, 99.98]).round(4).tolist(),
-                "terms": as_json([self.pairs[index][1] for index in own], self.coefficients[own]),
+                "terms": as_json(
+                    self.variables, [self.pairs[index][1] for index in own], self.coefficients[own]
+                ),
             }
         return laws

@@ -51,10 +51,6 @@ def measure(kind, index):
 
     mean = column(lambda trend: trend.mean)
     detected = delta_c >= mean[:, None, None]
-    number = detected.sum(axis=-1)
-    logs = np.log(np.fmax(fitted, 1e-30) / rates[1:, None, None])
-    centre = np.sum(detected * logs, axis=-1) / np.fmax(number, 1)
-    squares = np.sum(detected * (logs - centre[..., None]) ** 2, axis=-1)
     return {
         # A row for each rung: ΔC of the fits that end near its rate.
         "rate": rates[1:],
@@ -67,7 +63,17 @@ def measure(kind, index):
         ),
         # With that mean as the threshold, a column for each true rate. Rates are over the rung's.
         "true": rates / rates[1:, None],
-        "injected": np.full(number.shape, count),
+        **detection_columns(detected, fitted / rates[1:, None, None]),
+    }
+
+
+def detection_columns(detected, fitted):
+    """Over the fits, on the last axis: how many are detected, and the ln(fitted rate) of those."""
+    number, logs = detected.sum(axis=-1), np.log(np.fmax(fitted, 1e-30))
+    centre = np.sum(detected * logs, axis=-1) / np.fmax(number, 1)
+    squares = np.sum(detected * (logs - centre[..., None]) ** 2, axis=-1)
+    return {
+        "injected": np.full(number.shape, detected.shape[-1]),
         "detected": number,
         "log_fitted_mean": centre,
         "log_fitted_scatter": np.sqrt(squares / np.fmax(number - 1, 1)),

@@ -16,7 +16,7 @@ from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike, atomic_write, check_output
 from sensmap.io.images import ImageSource
 from sensmap.io.outputs import table_format, write_fits
-from sensmap.maps.methods.psf_fit import psf_fit_of
+from sensmap.maps.methods.psf_fit import point_fit_of
 from sensmap.observation.map_options import Setup, load_setup
 from sensmap.simulation.fitter import inject_and_fit
 from sensmap.simulation.injections import counts_header, position_list, read_recovered
@@ -79,7 +79,7 @@ def calibrate(
         Its meta records the settings, and the worst leave-one-position-out errors of the limit.
     """
     setup = load_setup(background, **options)
-    psf_fit_of(setup.method, "calibrate")
+    point_fit_of(setup.method, "calibrate")
     field, inputs = setup.observation.field, list(setup.files)
     nodes = place_nodes(field, setup.detml, threads)
     if lists is None:
@@ -148,7 +148,7 @@ def write_injections(
     if not 1 <= images <= MAX_IMAGES:
         raise SensmapError(f"images must be from 1 to {MAX_IMAGES}; got {images}")
     setup = load_setup(background, **options)
-    psf_fit_of(setup.method, "calibrate")
+    point_fit_of(setup.method, "calibrate")
     _check_for_emldetect(setup)
     observation = setup.observation
     nodes = place_nodes(observation.field, setup.detml, threads)

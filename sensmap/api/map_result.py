@@ -18,6 +18,7 @@ from sensmap.coverage.coverage import (
     threshold_cards,
     uncalibrated_share,
 )
+from sensmap.coverage.extent_grid import ExtentGrid
 from sensmap.coverage.footprint import Footprint, SkyPiece
 from sensmap.coverage.hdus import Columns, amplitude_unit
 from sensmap.coverage.response import ResponseMatrix
@@ -67,6 +68,8 @@ class SensitivityMap:
         For COUNTS and RATE, the area summed by kind of pixel, which surveys add up.
     extra_images
         A method's own images by name, such as THRESHOLD, each with its unit and its meaning.
+    extent_grid
+        With several extents, the selection function of all. The maps are those of the first.
     """
 
     setup: Setup
@@ -79,6 +82,7 @@ class SensitivityMap:
     flags: NDArray[np.uint8] | None = None
     sums: dict[str, PixelKinds] = field(default_factory=dict)
     extra_images: dict[str, tuple[NDArray, str | None, str]] = field(default_factory=dict)
+    extent_grid: ExtentGrid | None = None
 
     def __repr__(self) -> str:
         return f"<SensitivityMap: {', '.join(self.counts)} over {self.area_deg2:.4g} deg2>"
@@ -127,6 +131,7 @@ class SensitivityMap:
             images=images,
             band=band_union(image.band for image in images),
             uncalibrated=self.uncalibrated,
+            extent_grid=self.extent_grid,
         )
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from os import PathLike
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from sensmap.api.table_result import TableResult
 from sensmap.astropy_types import amplitude, position, takes_astropy
 from sensmap.catalogues import names
+from sensmap.catalogues.joining import joined_table
 from sensmap.catalogues.reading import read_catalogue
 from sensmap.coverage.reading import read_coverage
 from sensmap.errors import SensmapError
@@ -22,7 +24,8 @@ from sensmap.population.expected import (
 )
 from sensmap.population.forward import rungs_for
 from sensmap.population.priors import Prior
-from sensmap.probing.columns import joined_table, probe_columns, probe_meta
+from sensmap.probing.columns import probe_columns, probe_meta
+from sensmap.probing.extents import Sizes, as_solved, one_extent
 from sensmap.probing.places import LoadedResult, ResultSource, choose_prior
 from sensmap.probing.position import ProbedPosition
 from sensmap.probing.sources import (
@@ -44,6 +47,8 @@ def probe(
     position_columns: Sequence[str] | None = None,
     percentiles: float | Iterable[float] = (),
     completeness: float | Iterable[float] = (),
+    extent: float | None = None,
+    ext_ml: float | None = None,
     prior: Prior | TableSource | None = None,
     slope: float | None = None,
     faint_bound: float | None = None,
@@ -72,6 +77,9 @@ def probe(
         The names of RA and Dec, if they are not among the usual ones.
     percentiles, completeness
         Curves to give beside the result's own.
+    extent, ext_ml
+        As for `sensitivity_map`, with one core radius for every row. By default, a row that the
+        catalogue lists as extended has its own, and the others have the result's.
     prior
         A `Prior`, or a table of `S` with `N_CUM` or `DN_DS`, such as `lognlogs` gives.
     slope, number_above
@@ -114,12 +122,19 @@ def probe(
     elif measured.detml is not None:
         rungs = rungs_for(np.nanmax(measured.detml, initial=0) / loaded.detml)
     *place, in_pixels = source_positions(loaded, sources)
-    places = loaded.places(*place, in_pixels=in_pixels, curves=curves, rungs=rungs, threads=threads)
+    sizes = Sizes(one_extent(extent, ext_ml), cache(sources.extents))
+    places = loaded.places(
+        *place, in_pixels=in_pixels, curves=curves, rungs=rungs, sizes=sizes, threads=threads
+    )
+    measured = as_solved(measured, places.is_as_asked)
     fitted = fitted_amplitudes(places, measured, loaded, sources)
     is_point = sources.extents(pixel_arcsec=1) == 0
     columns = probe_columns(places, loaded, fitted, measured.detml, is_point, chosen, threads)
     table = joined_table(sources.table, columns)
     table.meta = probe_meta(table, loaded, sources, measured, chosen, counted)
+    if source := sizes.for_all:
+        table.meta.pop("EXT_ML", None)
+        table.meta |= {key: value for key, value, _ in source.cards()}
     inputs = [
         split_extension(file)[0] for file in (catalogue, prior) if isinstance(file, str | PathLike)
     ]
@@ -149,6 +164,8 @@ def probe_position(
     prior: Prior | TableSource | None = None,
     slope: float | None = None,
     faint_bound: float | None = None,
+    extent: float | None = None,
+    ext_ml: float | None = None,
 ) -> ProbedPosition:
     """The forward kernel, probabilities and posteriors at one position.
 
@@ -162,6 +179,5 @@ def probe_position(
     >>> here.true_given_fitted(2e-15).interval()
     """
     loaded = LoadedResult.load(result)
-    return ProbedPosition.at(
-        loaded, *position(ra, dec), choose_prior(loaded.coverage, prior, slope, faint_bound)
-    )
+    chosen = choose_prior(loaded.coverage, prior, slope, faint_bound)
+    return ProbedPosition.at(loaded, *position(ra, dec), chosen, Sizes(one_extent(extent, ext_ml)))

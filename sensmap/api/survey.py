@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from sensmap.astropy_types import takes_astropy
+from sensmap.coverage.extent_grid import ExtentGrid
 from sensmap.io.outputs import write_hdulist
 from sensmap.io.tables import TableSource
 from sensmap.maps.field import DEFAULT_ECUT
 from sensmap.maps.methods.choice import DEFAULT_METHOD, METHOD_OPTIONS
+from sensmap.maps.methods.psf_fit import further_extents
 from sensmap.plotting.style import (
     FORMATS,
     check_picture,
@@ -53,6 +57,8 @@ def survey_coverage(
     overlap: str = DEEPEST,
     method: str = DEFAULT_METHOD,
     detml: float | None = None,
+    extent: float | Iterable[float] | None = None,
+    ext_ml: float | None = None,
     eef: float | None = None,
     false_probability: float | None = None,
     percentiles: float | Iterable[float] = (),
@@ -94,6 +100,8 @@ def survey_coverage(
         pointing, ``"any"`` a detection in at least one, and ``"joint"`` fits all images together.
     method, detml, eef, false_probability, percentiles, completeness, calibration, ecut, select
         As for `sensitivity_map`.
+    extent, ext_ml
+        As for `sensitivity_map`. Each further extent is one more run, which adds to the grid.
     spectrum, exposure_time
         As for `sensitivity_map`. Each pointing is scaled to `exposure_time` on its own.
     ecf, sky_background, psf, instrument, band
@@ -135,6 +143,15 @@ def survey_coverage(
     with sole_use(folder), open_workers(scheduler, threads, progress=progress) as workers:
         check_folder(folder, overwrite=overwrite)  # Another run may have finished meanwhile.
         survey, staged = run_survey(listings, settings, folder, workers, skip_bad=skip_bad)
+        coverages = [survey.coverage]
+        for further in further_extents(settings.method):
+            own = check_settings(overlap, shared | further.numbers, include, exclude)
+            with TemporaryDirectory(dir=staged.parent) as scratch:
+                other, _ = run_survey(listings, own, Path(scratch), workers, skip_bad=skip_bad)
+            coverages.append(other.coverage)
+        if len(coverages) > 1:
+            coverage = replace(survey.coverage, extent_grid=ExtentGrid.of(coverages))
+            survey = replace(survey, coverage=coverage)
         result = SurveyCoverage(**vars(survey))
         _write(result, staged, plot)
     return result

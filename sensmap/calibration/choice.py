@@ -71,6 +71,17 @@ MEASURED = Calibration(
     max_aliasing=0.3,
     max_images=15,
 )
+#: The emulator of the fit with a free core radius; see `scripts/calibration/check_extents.py`.
+MEASURED_EXTENTS = Calibration(
+    "measured",
+    "MEAN within 3% of sensmap's reference fitter with a free core radius; emldetect itself may "
+    "differ",
+    FROM_LAW,
+    FROM_LAW,
+    background_range=(0.003, 5),
+    detml_range=(5, 20),
+    max_images=6,
+)
 NONE = Calibration(
     "none",
     "asymptotic theory alone; up to 20% from emldetect for one image (Huang et al.), and "

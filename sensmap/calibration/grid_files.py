@@ -12,7 +12,8 @@ from sensmap.io.outputs import FORMAT_VERSION, escape, unescape
 if TYPE_CHECKING:
     from astropy.table import Table
 
-_COLUMNS = ("offaxis_arcmin", "sector_phi", "r_eml")
+_UNITS = {"offaxis_arcmin": "arcmin", "sector_phi": "deg", "r_eml": None}
+_COLUMNS = tuple(_UNITS)
 _BY_NAME = {calibration.name: calibration for calibration in (MEASURED, NONE, CLOSED_FORM)}
 
 
@@ -35,7 +36,7 @@ def read_grid(path: PathLike) -> ResidualGrid:
     from sensmap.io.tables import find_column, numbers, read_table
 
     table = read_table(path, expect=_COLUMNS)
-    columns = [numbers(table, name, source=path) for name in _COLUMNS]
+    columns = [numbers(table, name, source=path, unit=unit) for name, unit in _UNITS.items()]
     meta = {str(key).upper(): value for key, value in table.meta.items()}
     zeros = {meta.get("PHI_ZERO", 0)}
     if find_column(table, "phi_zero"):

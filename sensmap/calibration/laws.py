@@ -4,34 +4,18 @@ Every coefficient and range is in `laws.json`, which `scripts/calibration/fit_la
 """
 
 import json
-from collections.abc import Callable, Sequence
 from importlib.resources import files
-from typing import Any
 
 from sensmap.calibration.features import FIRST_JOINT_FEATURE, MOMENT_LAWS, TRUE_FLUX_LAWS, Features
 from sensmap.compiled.jit import shared
-from sensmap.compiled.polynomials import Polynomial, compile_polynomials
+from sensmap.compiled.polynomials import compile_table
 
 _SHIPPED = json.loads(files(__package__).joinpath("laws.json").read_text())
-
-
-def _compile(names: Sequence[str], *, joint: bool) -> Callable[..., Any]:
-    """Without `joint`, the terms that vanish for one image are left out."""
-    polynomials = []
-    for law in (_SHIPPED["laws"][name] for name in names):
-        terms = {
-            tuple(sorted(map(Features._fields.index, term.split()))): coefficient
-            for term, coefficient in law["terms"].items()
-        }
-        kept = {term: c for term, c in terms.items() if joint or max(term) < FIRST_JOINT_FEATURE}
-        polynomials.append(Polynomial(kept, law["range"]))
-    # Beyond the measured range of a feature, a polynomial would run away.
-    ranges = {Features._fields.index(name): ends for name, ends in _SHIPPED["features"].items()}
-    return compile_polynomials(polynomials, ranges)
-
-
-_single_moments, _joint_moments = (_compile(MOMENT_LAWS, joint=j) for j in (False, True))
-_single_true_flux, _joint_true_flux = (_compile(TRUE_FLUX_LAWS, joint=j) for j in (False, True))
+_SINGLE, _JOINT = Features._fields[:FIRST_JOINT_FEATURE], Features._fields
+_single_moments = compile_table(_SHIPPED, MOMENT_LAWS, _SINGLE)
+_joint_moments = compile_table(_SHIPPED, MOMENT_LAWS, _JOINT)
+_single_true_flux = compile_table(_SHIPPED, TRUE_FLUX_LAWS, _SINGLE)
+_joint_true_flux = compile_table(_SHIPPED, TRUE_FLUX_LAWS, _JOINT)
 
 
 @shared

@@ -291,3 +291,20 @@ def load_record(typing: Any, array: Any, index: Any, record_class: Any) -> Any:
         return context.make_tuple(builder, record, [builder.load(a, align=4) for a in addresses])
 
     return record(array, index, record_class), lower
+
+
+@intrinsic
+def gather_record(typing: Any, array: Any, index: Any, record_class: Any) -> Any:
+    """The named tuple of vectors at `array[index]` and at the same place in the next planes."""
+    record = _record_type(record_class)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        plane = builder.extract_value(args[1], 0)
+        indices = (
+            builder.insert_value(args[1], builder.add(plane, plane.type(step)), 0)
+            for step in range(len(record))
+        )
+        addresses = [_address(context, builder, signature, (args[0], own)) for own in indices]
+        return context.make_tuple(builder, record, [builder.load(a, align=4) for a in addresses])
+
+    return record(array, index, record_class), lower

@@ -18,6 +18,25 @@ class Polynomial(NamedTuple):
     value_range: Range
 
 
+def compile_table(
+    table: Mapping[str, Any], names: Sequence[str], variables: Sequence[str]
+) -> Callable[..., Any]:
+    """`compile_polynomials` for these laws of a table that `scripts/calibration` wrote.
+
+    Terms in any but the `variables` are left out. Beyond its measured range a variable is held,
+    since a polynomial would run away.
+    """
+    polynomials = []
+    for law in (table["laws"][name] for name in names):
+        terms = {
+            tuple(sorted(map(variables.index, term.split()))): coefficient
+            for term, coefficient in law["terms"].items()
+            if set(term.split()) <= set(variables)
+        }
+        polynomials.append(Polynomial(terms, law["range"]))
+    return compile_polynomials(polynomials, dict(enumerate(map(table["features"].get, variables))))
+
+
 def compile_polynomials(
     polynomials: Sequence[Polynomial], variable_ranges: Mapping[int, Range]
 ) -> Callable[..., Any]:

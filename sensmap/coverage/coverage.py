@@ -12,6 +12,7 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from sensmap.coverage.curves import AreaCurve
+from sensmap.coverage.extent_grid import ExtentGrid
 from sensmap.coverage.footprint import Footprint, SkyPiece, values_at
 from sensmap.coverage.hdus import QUANTITIES, Columns, area_table, coverage_hdu, response_hdu
 from sensmap.coverage.response import ResponseMatrix
@@ -26,7 +27,7 @@ UNNAMED = "S"
 NOTABLE_SHARE = 0.05
 #: Ranges in keV that do not touch, in order.
 Energies = tuple[tuple[float, float], ...]
-_THRESHOLD_CARDS = ("PFALSE", "EEF", "EXTENT", "EXTML")
+_THRESHOLD_CARDS = ("PFALSE", "EEF", "EXTENT", "EXT_ML")
 
 
 class FittedImage(NamedTuple):
@@ -61,6 +62,8 @@ class Coverage(Mapping[str, Table]):
         What was fitted; for a survey, each pair of camera and band once. `band` is their union.
     uncalibrated
         The share of the area that is flagged as outside the calibrated range.
+    extent_grid
+        With several extents, the areas of all. The tables are those of the first.
     inputs
         The files that it was read from.
     """
@@ -77,6 +80,7 @@ class Coverage(Mapping[str, Table]):
     images: tuple[FittedImage, ...] = ()
     band: Energies | None = None
     uncalibrated: float = 0.0
+    extent_grid: ExtentGrid | None = None
     inputs: list[Path] = field(default_factory=list)
     chosen: str | None = None
 
@@ -138,11 +142,11 @@ class Coverage(Mapping[str, Table]):
         return values_at(pieces, ra, dec) if pieces else None
 
     def table_hdus(self) -> list[fits.BinTableHDU]:
-        """The `COVERAGE_<quantity>` extensions, and `RESPONSE` if there is one."""
+        """The `COVERAGE_<quantity>` extensions, then any `RESPONSE` and `EXTENT_GRID`."""
         hdus = [coverage_hdu(self.columns[q], q, unit) for q, unit in self.units.items()]
         if (response := self.find_response()) is not None:
             hdus.append(response_hdu(response, self._last, self.units[self._last]))
-        return hdus
+        return hdus + ([self.extent_grid.to_hdu()] if self.extent_grid else [])
 
     def keywords(self) -> dict[str, Any]:
         """What a result that rests on this coverage must record of it."""

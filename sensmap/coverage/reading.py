@@ -24,6 +24,7 @@ from sensmap.coverage.coverage import (
     threshold_cards,
     uncalibrated_share,
 )
+from sensmap.coverage.extent_grid import EXTENSION, ExtentGrid
 from sensmap.coverage.footprint import Footprint, Outline, SkyPiece, read_outlines
 from sensmap.coverage.hdus import QUANTITIES
 from sensmap.coverage.response import ResponseMatrix
@@ -179,6 +180,8 @@ def _from_hdus(hdus: fits.HDUList, path: Path | None) -> Coverage:
         fields |= _of_map(hdus, path, mean)
     elif hdus[0].header["SMKIND"] == "SURVEY":
         fields |= _of_survey(hdus, path.parent if path and path.name == COVERAGE else None)
+    if EXTENSION in hdus:
+        fields["extent_grid"] = ExtentGrid.from_hdu(hdus[EXTENSION])
     if "FOOTPRINT" in hdus:
         fields["footprint"] = Footprint(read_outlines(hdus["FOOTPRINT"]))
     return Coverage(name, columns, units, find_response=lambda: response, **fields)

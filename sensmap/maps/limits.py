@@ -8,11 +8,12 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.calibration.choice import Calibration
+from sensmap.calibration.choice import UNCORRECTED, Calibration
 from sensmap.compiled.lanes import WIDTH
 from sensmap.compiled.threads import mixed_thread_count, run_in_threads
 from sensmap.errors import SensmapError
 from sensmap.maps.curves import Curve
+from sensmap.maps.extent import Extent
 from sensmap.maps.field import Field
 from sensmap.maps.kernel import solver
 from sensmap.maps.kernel.blocks import Plan, load_block, plan_blocks, plan_pixels
@@ -70,6 +71,7 @@ def solve_limits(
     curves: Sequence[Curve],
     calibration: Calibration,
     pixel_area: PixelArea,
+    extent: Extent | None = None,
     reported: NDArray[np.bool_] | None = None,
     threads: int | None = None,
     progress: Callable[[int], object] | None = None,
@@ -80,7 +82,7 @@ def solve_limits(
     `progress` is called with the number of image rows just finished. Results do not depend on the
     number of `threads`.
     """
-    question = _question(field, detml, curves, calibration)
+    question = _question(field, detml, curves, calibration, extent)
     planes = _curve_planes(curves)
 
     def blank(*leading: int) -> NDArray[np.float32]:
@@ -97,7 +99,7 @@ def solve_limits(
     )
 
     def solve(plan: Plan) -> tuple[int, dict[str, PixelKinds]]:
-        out = _solve_block(field, plan, calibration, question, list(planes.values()))
+        out = _solve_block(field, plan, calibration, extent, question, list(planes.values()))
         if reported is not None:
             np.copyto(out, _blank_planes(len(planes), (1, 1)), where=~reported[plan.window])
         _copy_into(maps, plan, out, planes)
@@ -149,15 +151,16 @@ def limits_at(
     detml: float,
     curves: Sequence[Curve],
     calibration: Calibration,
+    extent: Extent | None = None,
     threads: int | None = None,
 ) -> PixelLimits:
     """`solve_limits` at `pixels` alone, which are whole (x, y) of shape (n, 2)."""
-    question, planes = _question(field, detml, curves, calibration), _curve_planes(curves)
+    question, planes = _question(field, detml, curves, calibration, extent), _curve_planes(curves)
     out = _blank_planes(len(planes), (len(pixels),))
 
     def solve(task: tuple[Plan, NDArray, tuple]) -> None:
         plan, mine, local = task
-        solved = _solve_block(field, plan, calibration, question, list(planes.values()))
+        solved = _solve_block(field, plan, calibration, extent, question, list(planes.values()))
         out[:, mine] = solved[:, *local]
 
     for _ in run_in_threads(solve, plan_pixels(field, pixels), mixed_thread_count(threads)):
@@ -185,20 +188,27 @@ def _blank_planes(curves: int, shape: tuple[int, ...]) -> NDArray[np.float32]:
     return out
 
 
-def thresholds(detml: float, images: int) -> NDArray[np.float64]:
+def thresholds(detml: float, images: int, *, extended: bool = False) -> NDArray[np.float64]:
     """The threshold in ΔC where 0, 1, … `images` images cover a pixel."""
     if not 0 < detml <= MAX_DETML:
         raise SensmapError(f"detml must be above 0 and at most {MAX_DETML:g}; got {detml:g}")
-    counts = range(1, images + 1)
-    return np.array([np.nan, *(delta_c_from_detml(detml, degrees_of_freedom(n)) for n in counts)])
+    dofs = [degrees_of_freedom(count, extended=extended) for count in range(1, images + 1)]
+    return np.array([np.nan, *(delta_c_from_detml(detml, dof) for dof in dofs)])
 
 
 def _question(
-    field: Field, detml: float, curves: Sequence[Curve], calibration: Calibration
+    field: Field,
+    detml: float,
+    curves: Sequence[Curve],
+    calibration: Calibration,
+    extent: Extent | None,
 ) -> solver.Question:
     if len(field.images) > MAX_IMAGES:
         raise SensmapError(f"at most {MAX_IMAGES} images can be fitted together")
-    delta_c = thresholds(detml, len(field.images))
+    delta_c = thresholds(detml, len(field.images), extended=extent is not None)
+    if extent:
+        extent.check(field)
+        calibration = extent.calibration_for(calibration, field)
     _check_grid(field, calibration, delta_c[1])
     ranges = np.array(
         [
@@ -244,14 +254,26 @@ def _check_grid(field: Field, calibration: Calibration, lowest_threshold: float)
 
 
 def _solve_block(
-    field: Field, plan: Plan, calibration: Calibration, question: solver.Question, rates: list[int]
+    field: Field,
+    plan: Plan,
+    calibration: Calibration,
+    extent: Extent | None,
+    question: solver.Question,
+    rates: list[int],
 ) -> NDArray[np.float32]:
     """The kernel's planes within the block's window, with the `rates` planes per second."""
-    block = load_block(field, plan, calibration)
-    segment = new_segment(block)
+    block = load_block(extent.blurred(field) if extent else field, plan, calibration)
     out = _blank_planes(len(rates), block.wanted.shape)
-    guesses = np.full((len(question.percentile_probits) + 2, 2, WIDTH), np.log(10), np.float32)
-    solver.solve_block(block, segment, new_series(segment), question, guesses, out)
+    if extent is None or calibration.mean_rule == UNCORRECTED:
+        segment, roots = new_segment(block), len(question.percentile_probits) + 2
+        guesses = np.full((roots, 2, WIDTH), np.log(10), np.float32)
+        solver.solve_block(block, segment, new_series(segment), question, guesses, out)
+    if extent:
+        from sensmap.maps.kernel.extended import emulate_block
+        from sensmap.maps.kernel.extent_features import feature_planes
+
+        planes = feature_planes(block, plan, field, extent, question)
+        emulate_block(planes, question, extent.ext_ml is not None, out)
     for plane in rates:
         out[plane] /= block.exposure_unit
     out[solver.COUNTS_PER_RATE] *= block.exposure_unit

@@ -1,18 +1,17 @@
 """The columns that `probe` adds to a catalogue."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from astropy.table import Column, Table
+from astropy.table import Table
 from numpy.typing import NDArray
 
+from sensmap.catalogues.joining import NewColumns
 from sensmap.catalogues.measurements import Measurements
 from sensmap.catalogues.reading import Catalogue
 from sensmap.compiled.threads import mixed_thread_count, run_in_threads
 from sensmap.coverage.coverage import Coverage
 from sensmap.coverage.hdus import amplitude_unit
-from sensmap.io.units import parse_unit
 from sensmap.maps.selection import Selection, pass_probability
 from sensmap.population import posteriors
 from sensmap.population.expected import ExpectedDetections
@@ -22,7 +21,6 @@ from sensmap.probing.places import LoadedResult, Places
 from sensmap.probing.ratios import median_ratio
 from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml
 
-NewColumns = dict[str, tuple[NDArray, str | None]]
 # A source is well below its limit if, even with the 20% by which emldetect may differ from the
 # shipped calibration, it would pass less often than this.
 _CALIBRATION_MARGIN, _RARE = 1.25, 1e-3
@@ -49,7 +47,7 @@ def probe_columns(
         columns |= {name + end: (values[i], unit) for i, end in [(1, ""), (0, "_LO"), (2, "_HI")]}
     if fitted is not None and detml is not None:
         # Below the threshold, the prior is not that of the catalogue's sources.
-        counted = is_point & (detml >= (loaded.detml or 0))
+        counted = is_point & (places.cores == 0) & (detml >= (loaded.detml or 0))
         ratios = np.where(counted, fitted / columns["S_DETML"][0], np.nan)
         columns["S_RATIO"] = ratios.astype(np.float32), None
     return columns
@@ -61,6 +59,8 @@ def _limit_columns(places: Places, result: LoadedResult) -> NewColumns:
         columns["POINTING"] = places.pointings.astype(str), None
     columns |= {"N_IMAGES": (places.n_images, None), "ON_CHIP": (places.on_chip, None)}
     columns |= {"OFFAXIS": (places.offaxis, "arcmin"), "MAP_FLAGS": (places.flags, None)}
+    if places.cores.any():
+        columns["EXT_USED"] = places.cores, "arcsec"
     per_s: dict[str, Any] = {"COUNTS": places.counts_per_s, "RATE": places.rate_per_s, "FLUX": 1}
     exposure_unit = result.setup.observation.exposure_unit if result.setup else "s"
     for quantity in result.quantities:
@@ -68,7 +68,8 @@ def _limit_columns(places: Places, result: LoadedResult) -> NewColumns:
         unit = result.coverage.unit if is_s else amplitude_unit(quantity, exposure_unit)
         for name, limits in places.limits.items():
             columns[f"{quantity}_{name}"] = limits * per_s[quantity], unit
-    return columns | {"AREA_DEEPER": _area(result.coverage, "MEAN", places.limits["MEAN"])}
+    own = np.where(places.is_own, places.limits["MEAN"], np.nan)
+    return columns | {"AREA_DEEPER": _area(result.coverage, "MEAN", own)}
 
 
 def _source_columns(places: Places, fitted: Floats, coverage: Coverage) -> NewColumns:
@@ -84,7 +85,8 @@ def _source_columns(places: Places, fitted: Floats, coverage: Coverage) -> NewCo
     cuts = [name for name in places.limits if not name.startswith("C")]
     columns |= {f"ABOVE_{name}": (fitted >= places.limits[name], None) for name in cuts}
     columns["BELOW_LIMIT"] = _well_below(Selection(*places.selection), fitted), None
-    return columns | {f"AREA_{name}": _area(coverage, name, fitted) for name in coverage.curves}
+    own = np.where(places.is_own, fitted, np.nan)  # The areas are those of the result's source.
+    return columns | {f"AREA_{name}": _area(coverage, name, own) for name in coverage.curves}
 
 
 def _well_below(pixels: Selection, fitted: Floats) -> NDArray[np.bool_]:
@@ -112,7 +114,7 @@ def _posteriors(
             found["S_TRUE"] = posteriors.given_fitted(pixels, own, prior)
         if detml is not None:
             forward = ForwardKernel(places.forward.take(rows, axis=2))
-            delta_c = _delta_c(detml[rows], places.n_images[rows])
+            delta_c = _delta_c(detml[rows], places.n_images[rows], places.cores[rows] > 0)
             found["S_DETML"] = posteriors.given_delta_c(forward, pixels.limit, delta_c, prior)
         if prior.converges:
             found["S_PASS"] = posteriors.given_pass(pixels, prior)
@@ -127,50 +129,13 @@ def _posteriors(
     return quantiles
 
 
-def _delta_c(detml: Floats, n_images: NDArray[np.uint8]) -> Floats:
+def _delta_c(detml: Floats, n_images: NDArray[np.uint8], extended: NDArray[np.bool_]) -> Floats:
     delta_c = np.empty(len(detml))
-    for count in np.unique(n_images):
-        own = n_images == count
-        delta_c[own] = delta_c_from_detml(detml[own], degrees_of_freedom(int(count)))
+    for count, is_extended in set(zip(n_images.tolist(), extended.tolist(), strict=True)):
+        own = (n_images == count) & (extended == is_extended)
+        dof = degrees_of_freedom(count, extended=is_extended)
+        delta_c[own] = delta_c_from_detml(detml[own], dof)
     return delta_c
-
-
-def joined_table(catalogue: Table, columns: NewColumns) -> Table:
-    """The catalogue with the new columns. One of its own that has the same name gains `_IN`."""
-    table = catalogue.copy(copy_data=False)
-    table.meta = {}
-    for name in catalogue.colnames:
-        free = name
-        while free.upper() in (*columns, "SMKIND", "SMFORMAT") or (
-            free != name and free in table.colnames
-        ):
-            free += "_IN"
-        table.rename_column(name, free)
-        _make_fit_for_fits(table, free)
-    table.add_columns([Column(values, name, unit=unit) for name, (values, unit) in columns.items()])
-    return table
-
-
-def _make_fit_for_fits(table: Table, name: str) -> None:
-    """Respell a unit that FITS cannot hold. One that has no such spelling moves into the name."""
-    own = table[name]
-    if own.dtype.kind == "O":  # Arrays of varying length, or cells of mixed types.
-        table[name] = own = Column([str(cell) for cell in own], unit=own.unit, dtype=str)
-    if getattr(own, "unit", None) is None:
-        return
-    declared = str(own.unit)
-    unit, is_log = parse_unit(declared)
-    if unit is not None and not is_log:
-        with suppress(ValueError):
-            own.unit = unit.to_string("fits")
-            return
-        if unit.is_equivalent("deg"):
-            table[name] = own * unit.to("deg")
-            table[name].unit = "deg"
-            return
-    own.unit = None
-    if unit is not None:
-        table.rename_column(name, f"{name} ({declared})")
 
 
 def probe_meta(

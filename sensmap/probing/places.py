@@ -1,7 +1,7 @@
 """A finished map or survey, solved again at a list of positions."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -30,6 +30,7 @@ from sensmap.observation.provenance import reload_setup
 from sensmap.population.forward import ForwardKernel
 from sensmap.population.prior_files import read_prior
 from sensmap.population.priors import Floats, Prior
+from sensmap.probing.extents import Sizes, extent_of
 from sensmap.sky.frames import radec_to_pixel
 
 #: A map file, a survey's folder, or what `sensitivity_map` or `survey_coverage` returned.
@@ -55,6 +56,10 @@ class _Fit:
     is_deepest: NDArray[np.bool_]
     pointings: tuple[str, ...] = ("",)
 
+    def of(self, kept: NDArray[np.bool_]) -> "_Fit":
+        indices, pixels, is_deepest = self.indices[kept], self.pixels[kept], self.is_deepest[kept]
+        return replace(self, indices=indices, pixels=pixels, is_deepest=is_deepest)
+
 
 @dataclass(frozen=True, eq=False)
 class Places:
@@ -72,6 +77,10 @@ class Places:
         The values of a `ForwardKernel`.
     offaxis
         Arcmin from the optical axis, averaged over the deepest fit's images.
+    cores
+        The core radius that was solved for, in arcsec; zero for a point.
+    is_own, is_as_asked
+        Whether that source is the result's own, and whether it is the one that was asked for.
     """
 
     limits: dict[str, NDArray[np.float32]]
@@ -85,6 +94,9 @@ class Places:
     n_images: NDArray[np.uint8]
     flags: NDArray[np.uint8]
     pointings: NDArray[np.object_]
+    cores: NDArray[np.float32]
+    is_own: NDArray[np.bool_]
+    is_as_asked: NDArray[np.bool_]
 
     def detection_probability(self, true: Floats) -> Floats:
         """The chance of a detection in any fit, for amplitudes with the positions last."""
@@ -167,6 +179,7 @@ class LoadedResult:
         in_pixels: bool = False,
         curves: Iterable[Curve] = (),
         rungs: Floats | Sequence[float] = (),
+        sizes: Sizes | None = None,
         threads: int | None = None,
     ) -> Places:
         """Solve at RA and Dec in degrees or, `in_pixels`, at x and y counted from zero.
@@ -176,13 +189,25 @@ class LoadedResult:
         own = [name for name in self.coverage.curves if name not in ("PROB", "TRUE")]
         curves = list(dict.fromkeys([*map(Curve.from_name, own), *curves]))
         places = _blank_places(len(first), curves, len(rungs))
+
+        def solve(fit: _Fit) -> None:
+            for method, rows, is_as_asked in (sizes or Sizes()).methods(
+                fit.method, fit.field, fit.indices
+            ):
+                part = replace(fit.of(rows), method=method)
+                _solve(places, part, curves, np.asarray(rungs), threads)
+                deepest, extent = part.indices[part.is_deepest], extent_of(method)
+                places.cores[deepest] = extent.core_arcsec if extent else 0
+                places.is_own[deepest] = extent == extent_of(fit.method)
+                places.is_as_asked[deepest] = is_as_asked
+
         if self.setup is not None:
             fit = _map_fit(self.setup, first, second, in_pixels)
-            _solve(places, fit, curves, np.asarray(rungs), threads)
-            self._adopt_limits(places, fit, own)
+            solve(fit)
+            self._adopt_limits(places, fit.of(places.is_own[fit.indices]), own)
             return places
         for fit in _survey_fits(self.coverage.inputs[0].parent, first, second, threads):
-            _solve(places, fit, curves, np.asarray(rungs), threads)
+            solve(fit)
         if complete := [curve for curve in curves if curve.kind == "C"]:
             _complete_in_any(places, complete)
         return places
@@ -250,6 +275,9 @@ def _blank_places(count: int, curves: Sequence[Curve], rungs: int) -> Places:
         n_images=np.zeros(count, np.uint8),
         flags=np.zeros(count, np.uint8),
         pointings=np.full(count, "", object),
+        cores=np.zeros(count, np.float32),
+        is_own=np.ones(count, bool),
+        is_as_asked=np.ones(count, bool),
     )
 
 
@@ -279,8 +307,11 @@ def _solve(
         key = pixels @ (1, fit.field.shape[1])
         _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
         rates = solved.selection.limit[kept][first, None] * np.exp(rungs)
-        calibration = psf_fit_of(fit.method, "ΔC").calibration
-        ladder = delta_c_moments(fit.field, pixels[first], rates, calibration, threads=threads)
+        method = psf_fit_of(fit.method, "ΔC")
+        # Given its fitted core radius, an extended source is fitted as any other of that shape.
+        field = method.extent.blurred(fit.field) if method.extent else fit.field
+        calibration = method.calibration
+        ladder = delta_c_moments(field, pixels[first], rates, calibration, threads=threads)
         for plane, values in zip(
             places.forward, ForwardKernel.of_moments(ladder).values, strict=True
         ):

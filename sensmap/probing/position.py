@@ -11,6 +11,7 @@ from sensmap.maps import selection
 from sensmap.population import posteriors
 from sensmap.population.forward import RUNGS, ForwardKernel
 from sensmap.population.priors import Floats, Prior
+from sensmap.probing.extents import Sizes
 from sensmap.probing.places import LoadedResult, Places
 from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml
 
@@ -82,15 +83,19 @@ class ProbedPosition:
     _places: Places
 
     @classmethod
-    def at(cls, loaded: LoadedResult, ra: float, dec: float, prior: Prior) -> "ProbedPosition":
+    def at(
+        cls, loaded: LoadedResult, ra: float, dec: float, prior: Prior, sizes: Sizes
+    ) -> "ProbedPosition":
         coverage = loaded.coverage
         if not loaded.has_sky:
             raise SensmapError(f"{coverage.name}: has no sky coordinates")
         detml, position = loaded.detml, np.array([[ra], [dec]], float)
-        places = loaded.places(*position, rungs=() if detml is None else RUNGS, threads=1)
+        places = loaded.places(
+            *position, rungs=() if detml is None else RUNGS, sizes=sizes, threads=1
+        )
         if places.n_images[0] == 0:
             raise SensmapError(f"{coverage.name}: has no limit at RA {ra:g}, Dec {dec:g}")
-        dof = degrees_of_freedom(int(places.n_images[0]))
+        dof = degrees_of_freedom(int(places.n_images[0]), extended=bool(places.cores[0]))
         return cls(
             {name: float(limits[0]) for name, limits in places.limits.items()},
             str(coverage.quantity),

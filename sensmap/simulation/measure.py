@@ -1,5 +1,6 @@
 """What simulated fits say about ΔC at one fitted amplitude."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,3 +62,9 @@ def fit_trend(fitted: NDArray, delta_c: NDArray, amplitude: float) -> Trend | No
     deviations /= (1 + offsets[near]) ** np.clip(growth / max(scatter, 1e-12), 0, 2)
     error = float(deviations.std() * np.sqrt(covariance[0, 0]))
     return Trend(amplitude, coefficients, error, deviations)
+
+
+def joint_pass_rate(trends: Sequence[Trend], thresholds: Sequence[float]) -> float:
+    """`Trend.pass_rate`, for several statistics of the same fits that must all pass."""
+    pairs = zip(trends, thresholds, strict=True)
+    return float(np.mean(np.all([t.mean + t.deviations >= least for t, least in pairs], axis=0)))

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from sensmap.errors import SensmapError
 from sensmap.maps.curves import MEAN, Curve, requested_curves
+from sensmap.maps.methods.psf_fit import psf_fit_of
 from sensmap.observation.map_options import Setup
 from sensmap.simulation.checks import NOISE, Check, check_pixels, sample_pixels
+from sensmap.simulation.free_extent import EFFORT_OVER_POINT
 from sensmap.simulation.scene import Scene
 
 _DEFAULT_CURVES = requested_curves((2.3, 10, 30), (10, 50, 90))
@@ -17,6 +19,8 @@ _PIXELS = 32
 # The fits for each pixel and curve are as many as this much CPU time allows.
 _MICROSECONDS = 16e6
 _FITS = (150, 2000)
+# Few fits with a free core radius end near the true amplitude.
+_FEWEST_EXTENDED = 1000
 
 
 def validation_table(setup: Setup, fits: int | None, seed: int, threads: int | None) -> Table:
@@ -28,9 +32,12 @@ def validation_table(setup: Setup, fits: int | None, seed: int, threads: int | N
     settings |= {"seed": seed, "threads": threads}
     anywhere, beside_gaps = sample_pixels(field, _PIXELS, reported=setup.reported, **settings)
     pixels = np.vstack([anywhere, beside_gaps])
+    extent = psf_fit_of(setup.method, "validate").extent
     if fits is None:
-        effort = np.mean([Scene.at(field, *pixel).effort for pixel in anywhere[:4]])
+        efforts = [Scene.at(field, *pixel).effort for pixel in anywhere[:4]]
+        effort = np.mean(efforts) * (EFFORT_OVER_POINT if extent else 1)
         fits = int(np.clip(_MICROSECONDS / (effort * len(pixels) * (len(curves) + 1)), *_FITS))
+        fits = max(fits, _FEWEST_EXTENDED if extent else 0)
         # Where even the fewest fits are slow, fewer pixels keep the time down.
         stride = int(
             np.ceil(fits * effort * len(pixels) * (len(curves) + 1) / (1.5 * _MICROSECONDS))
@@ -40,7 +47,7 @@ def validation_table(setup: Setup, fits: int | None, seed: int, threads: int | N
     elif fits < _FITS[0]:
         raise SensmapError(f"fits must be at least {_FITS[0]}; got {fits}")
 
-    checks = check_pixels(field, pixels, curves=curves, fits=fits, **settings)
+    checks = check_pixels(field, pixels, curves=curves, fits=fits, extent=extent, **settings)
     groups = {"anywhere": slice(len(anywhere)), "beside gaps": slice(len(anywhere), None)}
     rows = [
         (name, group, *_pooled(check, members))
@@ -50,6 +57,7 @@ def validation_table(setup: Setup, fits: int | None, seed: int, threads: int | N
     ]
     table = Table(rows=rows, names=("CURVE", "PIXELS", "N_PIXELS", "PROMISED", "MEASURED", "ERROR"))
     table.meta = {"DETML": setup.detml, "CALIB": setup.calibration.name, "FITS": fits, "SEED": seed}
+    table.meta |= {key: value for key, value, _ in setup.method.cards() if key.startswith("EXT")}
     return table
 
 
@@ -64,8 +72,9 @@ def _error_of_mean(values: NDArray) -> float:
 
 
 def validation_summary(table: Table, setup: Setup) -> str:
+    thresholds = setup.method.title(table.meta).replace(" ≥", "")
     lines = [
-        f"DET_ML {setup.detml:g}, calibration {setup.calibration.name}, against sensmap's "
+        f"{thresholds}, calibration {setup.calibration.name}, against sensmap's "
         f"reference fitter; {table.meta['FITS']} sources for each pixel and curve"
     ]
     for group in dict.fromkeys(table["PIXELS"]):

@@ -13,9 +13,9 @@ _log_gamma = np.vectorize(math.lgamma, otypes=[float])
 _erfc = np.vectorize(math.erfc, otypes=[float])
 
 
-def degrees_of_freedom(images: int) -> int:
-    """ν of a point source: one rate for each image, and two coordinates."""
-    return images + 2
+def degrees_of_freedom(images: int, *, extended: bool = False) -> int:
+    """ν: one rate for each image, two coordinates and, if it is free, the core radius."""
+    return images + 2 + extended
 
 
 def detml_from_delta_c(delta_c: ArrayLike, dof: int = 3) -> NDArray[np.float64]:

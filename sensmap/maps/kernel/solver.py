@@ -90,11 +90,7 @@ def _solve_segment(
     x: int,
     y: int,
 ) -> None:
-    pixel, rules = search.pixel, question.rules
-
-    def write(plane: int, value: Lanes) -> None:
-        put(out, (plane, y, x), search.wanted, value)
-
+    pixel, wanted, rules = search.pixel, search.wanted, question.rules
     mean = find_root(block, segment, series, search, _MEAN_GUESS, rules, 0.0, no_root(series))
     features = _features(series, mean.moments)
     passing = _pass_shape(series, rules, pixel, mean)
@@ -109,23 +105,35 @@ def _solve_segment(
         moments = crossing.moments
         features = _features(series, moments)
     laws = true_flux_laws(features, len(series.discs) > 1)
-    selection = _selection(pixel, mean, passing, crossing, moments, laws)
+    theory = np.fmax(moments.theory, 0.5)
+    shape = true_flux_shape(theory, moments.slope, theory + moments.residual, pixel.images, laws)
+    unit = np.exp(crossing.log_rate - mean.log_rate)
+    selection = about_limit(np.exp(mean.log_rate), passing, unit, shape)
+    write_pixel(out, x, y, wanted, question, pixel, selection)
+    put(out, (R_EML, y, x), wanted, mean.moments.residual)
 
-    root, percentiles = crossing, len(question.percentile_probits)
-    for index in range(percentiles):
+    root = crossing
+    for index in range(len(question.percentile_probits)):
         guess, probit = _PERCENTILE_GUESSES + index, np.float64(question.percentile_probits[index])
         root = find_root(block, segment, series, search, guess, rules, probit, root)
-        write(CURVES + index, np.exp(root.log_rate))
+        put(out, (CURVES + index, y, x), wanted, np.exp(root.log_rate))
+
+
+@inlined
+def write_pixel(
+    out: NDArray, x: int, y: int, wanted: Lanes, question: Question, pixel: Pixel, own: Selection
+) -> None:
+    """Every plane but R and the P curves."""
+    first = CURVES + len(question.percentile_probits)
     for index in range(len(question.completeness_probits)):
-        limit = complete_at(selection, question.completeness_probits[index])
-        write(CURVES + percentiles + index, limit)
-    for index in range(len(selection)):
-        write(SELECTION + index, selection[index])
-    write(R_EML, mean.moments.residual)
-    write(COUNTS_PER_RATE, pixel.counts_per_rate)
-    write(N_IMAGES, pixel.images)
-    write(ON_CHIP, pixel.on_chip)
-    write(FLAGS, pixel.flags)
+        limit = complete_at(own, question.completeness_probits[index])
+        put(out, (first + index, y, x), wanted, limit)
+    for index in range(len(own)):
+        put(out, (SELECTION + index, y, x), wanted, own[index])
+    put(out, (COUNTS_PER_RATE, y, x), wanted, pixel.counts_per_rate)
+    put(out, (N_IMAGES, y, x), wanted, pixel.images)
+    put(out, (ON_CHIP, y, x), wanted, pixel.on_chip)
+    put(out, (FLAGS, y, x), wanted, pixel.flags)
 
 
 @shared
@@ -151,24 +159,12 @@ def _pass_shape(
 
 
 @inlined
-def _selection(
-    pixel: Pixel,
-    mean: Root,
-    passing: tuple[Lanes, Lanes],
-    crossing: Root,
-    moments: Moments,
-    laws: tuple,
-) -> Selection:
-    """`moments` and the true-flux `laws` are those at `crossing`."""
-    theory = np.fmax(moments.theory, 0.5)
-    half, steepness, widening, noise, scatter, growth, search_bias, floor_bias = true_flux_shape(
-        theory, moments.slope, theory + moments.residual, pixel.images, laws
-    )
-    # Those are in units of the crossing, and a `Selection` is in units of MEAN.
-    unit = np.exp(crossing.log_rate - mean.log_rate)
+def about_limit(limit: Lanes, passing: tuple[Lanes, Lanes], unit: Lanes, shape: tuple) -> Selection:
+    """`shape` holds the parameters from `half` on, with amplitudes in units of `unit` × `limit`."""
+    half, steepness, widening, noise, scatter, growth, search_bias, floor_bias = shape
     variance = 1 + growth * (1 / unit - 1)
     return Selection(
-        limit=np.exp(mean.log_rate),
+        limit=limit,
         pass_slope=passing[0],
         pass_bend=passing[1],
         half=half * unit,

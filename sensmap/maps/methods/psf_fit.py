@@ -1,7 +1,7 @@
 """Detection by a maximum-likelihood fit of the PSF, as emldetect and ermldet do."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from sensmap.calibration.grid_files import load_calibration
 from sensmap.errors import SensmapError
 from sensmap.io.outputs import header_text
 from sensmap.maps.curves import Curve
+from sensmap.maps.extent import Extent
 from sensmap.maps.field import DEFAULT_ECUT, Field
 from sensmap.maps.limits import (
     LimitMaps,
@@ -21,20 +22,25 @@ from sensmap.maps.limits import (
     solve_limits,
     thresholds,
 )
-from sensmap.maps.methods.base import Card, Method, option_number, origin
+from sensmap.maps.methods.base import Card, Method, option_number, option_numbers, origin
 
 DEFAULT_DETML = 6.0
+_THRESHOLDS = (("DETML", "DET_ML"), ("EXT_ML", "EXT_ML"))
 
 
 @dataclass(frozen=True, eq=False)
 class PsfFit(Method):
-    """A source is detected if the fit's DET_ML reaches `detml`."""
+    """A source is detected if the fit's DET_ML reaches `detml`.
+
+    Without `extents` it is a point. With them, limits are those of the first.
+    """
 
     detml: float = DEFAULT_DETML
     calibration: Calibration = MEASURED
+    extents: tuple[Extent, ...] = ()
 
     name = "psf-fit"
-    option_names = ("detml", "calibration")
+    option_names = ("detml", "calibration", "extent", "ext_ml")
     curve_kinds = ("P", "C")
     combines = "fitted jointly"
 
@@ -45,15 +51,33 @@ class PsfFit(Method):
         calibration = options.get("calibration")
         if not isinstance(calibration, Calibration):
             calibration = load_calibration(calibration)
-        return cls(detml, calibration)
+        cores, ext_ml = option_numbers(options.get("extent"), "extent"), options.get("ext_ml")
+        if ext_ml is not None:
+            if not cores:
+                raise SensmapError("ext-ml is a cut on extended sources; give extent too")
+            ext_ml = option_number(ext_ml, "ext-ml")
+        extents = tuple(Extent(core, ext_ml) for core in dict.fromkeys(cores))
+        return cls(
+            detml, extents[0].calibration_for(calibration) if cores else calibration, extents
+        )
 
     @property
-    def numbers(self) -> dict[str, float]:
-        return {"detml": self.detml}
+    def extent(self) -> Extent | None:
+        return self.extents[0] if self.extents else None
+
+    @property
+    def numbers(self) -> dict[str, Any]:
+        numbers: dict[str, Any] = {"detml": self.detml}
+        if self.extent:
+            numbers["extent"] = [extent.core_arcsec for extent in self.extents]
+            numbers |= {"ext_ml": self.extent.ext_ml} if self.extent.ext_ml else {}
+        return numbers
 
     def limit_maps(
         self, field: Field, curves: Sequence[Curve], pixel_area: PixelArea, **how: Any
     ) -> LimitMaps:
+        for extent in self.extents:  # A bad one is refused before any is solved.
+            extent.check(field)
         return solve_limits(field, curves=curves, pixel_area=pixel_area, **self._settings, **how)
 
     def limits_at(
@@ -63,15 +87,17 @@ class PsfFit(Method):
 
     @property
     def _settings(self) -> dict[str, Any]:
-        return {"detml": self.detml, "calibration": self.calibration}
+        return {"detml": self.detml, "calibration": self.calibration, "extent": self.extent}
 
     def cards(self) -> list[Card]:
         calibration = self.calibration
-        return [
+        cards: list[Card] = [
             ("DETML", self.detml, f"threshold; {origin(self.detml == DEFAULT_DETML)}"),
-            ("CALIB", header_text(calibration.name), origin(calibration is MEASURED)),
+            ("CALIB", header_text(calibration.name), origin(calibration.name == MEASURED.name)),
+            ("CALHASH", calibration.digest, "digest of its numbers"),
             ("CALERROR", header_text(calibration.stated_error), "stated error"),
         ]
+        return cards + (self.extent.cards() if self.extent else [])
 
     def field_cards(self, field: Field, ecut_fraction: float | None) -> list[Card]:
         source = "from ECUTFRAC" if ecut_fraction else origin(field.ecut == DEFAULT_ECUT)
@@ -82,10 +108,18 @@ class PsfFit(Method):
 
     @staticmethod
     def title(header: Mapping[str, Any]) -> str:
-        return f"DET_ML ≥ {header['DETML']:g}"
+        words = [f"{name} ≥ {header[key]:g}" for key, name in _THRESHOLDS if key in header]
+        words += [f"core radius {header['EXTENT']:g} arcsec"] if "EXTENT" in header else []
+        return ", ".join(words)
 
     def threshold_words(self, field: Field) -> str:
-        return f"DET_ML {self.detml:g}, fitted within {field.ecut:.3g} pixels"
+        words = f"DET_ML {self.detml:g}, fitted within {field.ecut:.3g} pixels"
+        if extent := self.extent:
+            words += f", and EXT_ML {extent.ext_ml:g}" if extent.ext_ml else ""
+            words += (
+                f"; limits are totals of a beta model of core radius {extent.core_arcsec:g} arcsec"
+            )
+        return words
 
 
 def psf_fit_of(method: Method, job: str) -> PsfFit:
@@ -93,3 +127,17 @@ def psf_fit_of(method: Method, job: str) -> PsfFit:
     if not isinstance(method, PsfFit):
         raise SensmapError(f"{job} is for the {PsfFit.name} method, not {method.name}")
     return method
+
+
+def further_extents(method: Method) -> list[PsfFit]:
+    """The method for each extent after the first."""
+    if not isinstance(method, PsfFit):
+        return []
+    return [replace(method, extents=(extent,)) for extent in method.extents[1:]]
+
+
+def point_fit_of(method: Method, job: str) -> PsfFit:
+    """`psf_fit_of`, for a job that knows only point sources."""
+    if (fit := psf_fit_of(method, job)).extent:
+        raise SensmapError(f"{job} is for point sources, and takes no extent")
+    return fit
