@@ -118,7 +118,7 @@ def probe(
     if loaded.detml is None:
         if detml_column is not None:
             raise SensmapError(f"detml-column: {loaded.coverage.name} is not cut on DET_ML")
-        measured = replace(measured, detml=None, detml_origin="not used: detection is by counts")
+        measured = replace(measured, detml=None, detml_origin="not used with this method")
     elif measured.detml is not None:
         rungs = rungs_for(np.nanmax(measured.detml, initial=0) / loaded.detml)
     *place, in_pixels = source_positions(loaded, sources)

@@ -141,8 +141,8 @@ class LoadedResult:
 
     @property
     def detml(self) -> float | None:
-        """The threshold, if detection is by DET_ML."""
-        return self.coverage.detml
+        """The threshold, if detection is by the DET_ML of the whole fit."""
+        return None if self.coverage.method == "band-fit" else self.coverage.detml
 
     @property
     def images(self) -> list[MapImage] | None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sensmap.catalogues.measurements import Measurements, find_measurements
+from sensmap.catalogues.measurements import Measurements, find_measurements, named_detml
 from sensmap.catalogues.reading import ON_CHIP_COUNTS, Catalogue
 from sensmap.coverage.reading import checked_quantity
 from sensmap.errors import SensmapError
@@ -36,7 +36,9 @@ def choose_measurements(
             raise SensmapError(f"{catalogue.name}: {reason}; it needs an exposure map and an ECF")
         found = replace(found, amplitudes=None, quantity=None, origin=f"none, since {reason}")
     if detml_column:
-        found = replace(found, detml=catalogue.numbers(detml_column), detml_origin=detml_column)
+        found = replace(
+            found, detml=named_detml(catalogue, detml_column), detml_origin=detml_column
+        )
     if found.detml is None:
         return found
     valid = (found.detml >= 0) & (found.detml < 1e30)
