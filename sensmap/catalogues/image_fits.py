@@ -227,8 +227,8 @@ def _observation_rows(catalogue: Catalogue, obs_id: str | None) -> tuple[Catalog
         raise UnmatchedError(f"it has no row of the map's observation {obs_id}")
     if catalogue.all_rows is None:
         return catalogue, np.where(observed, rows, -1)
-    ids = (np.asarray(column(each.table, "SRCID")) for each in (catalogue, every))
-    return every, _rows_by_id(*ids, observed)
+    own, ids = (np.asarray(column(each.table, "SRCID")) for each in (catalogue, every))
+    return every, _rows_by_id(own, ids, observed)
 
 
 def _rows_by_id(wanted: NDArray, ids: NDArray, among: NDArray[np.bool_]) -> NDArray[np.intp]:

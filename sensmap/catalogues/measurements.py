@@ -135,7 +135,7 @@ def _combined(fits: Sequence[Sequence[ImageFit]], images: Sequence[MapImage]) ->
     if len(covers) < len(images):
         return found
     if all(fit.rate is not None and (fit.exposure is not None or len(images) == 1) for fit in flat):
-        rates = np.array([np.sum([fit.rate for fit in parts], axis=0) for parts in fits])
+        rates = np.array([sum(np.asarray(fit.rate) for fit in parts) for parts in fits])
         weights = [
             [np.ones(covers.shape[1]) if f.exposure is None else f.exposure for f in p]
             for p in fits
