@@ -4,6 +4,7 @@ from .api.calibrate import write_injections as write_injections
 from .api.coverage import sky_coverage as sky_coverage
 from .api.detect import detect as detect
 from .api.example import write_example as write_example
+from .api.extents import extent_grid as extent_grid
 from .api.lognlogs import lognlogs as lognlogs
 from .api.map_result import SensitivityMap as SensitivityMap
 from .api.plot import plot_file as plot_file

@@ -100,6 +100,8 @@ JOBS = [
     Job(
         sensmap.detect, "", PIXELS, lambda w: call(w.counts, exposure=w.exposure), "detect", "found"
     ),
+    Job(MAP, "extended", PIXELS, lambda w: field(w, extent=20, ext_ml=4), MAKE),
+    Job(sensmap.extent_grid, "", PIXELS, lambda w: call(w.extended_maps)),
     Job(sensmap.validate, "", PIXELS, field, "validate"),
     Job(sensmap.calibrate, "", PIXELS, field, "calibrate"),
     Job(

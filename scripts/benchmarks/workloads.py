@@ -157,6 +157,14 @@ class Workload:
         return self.file("maps.fits", lambda path: self.result.write(path))
 
     @property
+    def extended_maps(self) -> Path:
+        def write(path: Path) -> None:
+            field = {"background": self.background, "exposure": self.exposure}
+            sensmap.sensitivity_map(**field, extent=[10, 30]).write(path)
+
+        return self.file("extended.fits", write)
+
+    @property
     def foreign_map(self) -> Path:
         def write(path: Path) -> None:
             fits.writeto(path, self.result.flux["MEAN"], self.result.wcs.to_header())

@@ -21,6 +21,7 @@ from sensmap.io.fitsfiles import open_fits
 from sensmap.io.tables import TableSource
 from sensmap.plotting.captions import caption
 from sensmap.plotting.coverage import draw_area_curves, draw_areas_alone, only_curve
+from sensmap.plotting.extents import draw_extent_grid
 from sensmap.plotting.style import (
     COLOURS,
     ONE_COLUMN,
@@ -65,6 +66,8 @@ def draw_maps(
 
     `subject` names the field in the title, in place of the header's OBJECT.
     """
+    if "EXTENT_GRID" in hdus and not (panel or curve or log_area or catalogue is not None):
+        return draw_extent_grid(hdus)
     header = hdus[0].header
     quantity = next(name for name in reversed(QUANTITIES) if f"COVERAGE_{name}" in hdus)
     images = {name: hdus[f"{quantity}_{name}"] for name in header["CURVES"].split()}

@@ -15,6 +15,7 @@ from sensmap.io.fitsfiles import open_fits
 from sensmap.io.tables import TableSource, numbers
 from sensmap.plotting.captions import caption
 from sensmap.plotting.coverage import draw_area_curves, draw_areas_alone
+from sensmap.plotting.extents import draw_extent_grid
 from sensmap.plotting.maps import area_curves, draw_maps
 from sensmap.plotting.style import (
     ONE_COLUMN,
@@ -55,6 +56,8 @@ def draw_survey(
     catalogue: TableSource | None = None,
 ) -> Figure:
     """The limits of a compact survey, or the pointings of a scattered one, and the areas."""
+    if "EXTENT_GRID" in hdus and not (panel or curve or log_area or catalogue is not None):
+        return draw_extent_grid(hdus)
     header, quantity = hdus[0].header, quantity_in(hdus, None, "the survey")
     table = hdus[f"COVERAGE_{quantity}"]
     skipped = f" ({header['NSKIPPED']} skipped)" if header["NSKIPPED"] else ""
