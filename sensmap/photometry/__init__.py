@@ -1,0 +1,1 @@
+"""Upper limits and forced fluxes, from the counts that were seen."""
