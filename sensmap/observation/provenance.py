@@ -23,7 +23,7 @@ from sensmap.observation.locations import (
 )
 from sensmap.observation.map_options import Setup, load_setup
 from sensmap.observation.moved_inputs import InputFinder, file_digest
-from sensmap.observation.records import ImageInputs, InputFile
+from sensmap.observation.records import ImageInputs, InputFile, Observation
 
 #: Stands for the digest of a file that changed between reading it and writing the result.
 _UNKNOWN_DIGEST = "unknown"
@@ -34,17 +34,35 @@ def provenance_cards(setup: Setup, destination: PathLike | None = None) -> list[
 
     `destination` is where the result will lie, which lets it find inputs that move with it.
     """
-    cards = [("DATE", f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S}", "UTC"), *_setting_cards(setup)]
-    for number, image in enumerate(setup.observation.inputs, start=1):
+    inputs = input_cards(setup.observation, setup.files, setup.options, destination)
+    return [_fitting(*card) for card in _setting_cards(setup) if card[1] is not None] + inputs
+
+
+def input_cards(
+    observation: Observation,
+    files: dict[Path, tuple[int, int] | None],
+    options: dict[str, Any],
+    destination: PathLike | None = None,
+) -> list[fits.Card]:
+    """The part of `provenance_cards` that any result of an observation has."""
+    spectrum, scale = observation.spectrum, observation.exposure_scale
+    cards: list[Card] = [
+        ("DATE", f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S}", "UTC"),
+        ("SPECTRUM", spectrum and str(spectrum), "photon index, N_H [cm-2]; given"),
+        ("EXPSCALE", None if scale == 1 else scale, "factor on background and exposure"),
+        ("ECF", observation.total_ecf, "[1e11 count cm2/erg] sum over the images"),
+        ("NIMAGES", len(observation.inputs), "images fitted jointly"),
+    ]
+    for number, image in enumerate(observation.inputs, start=1):
         cards += [(f"{key}{number}", value, text) for key, value, text in _image_cards(image)]
-    for number, note in enumerate(setup.observation.notes, start=1):
+    for number, note in enumerate(observation.notes, start=1):
         cards.append((f"NOTE{number}", header_text(note), "assumption"))
-    for number, (path, state) in enumerate(setup.files.items(), start=1):
+    for number, (path, state) in enumerate(files.items(), start=1):
         digest = file_digest(path) if state and file_state(path) == state else _UNKNOWN_DIGEST
         cards += [(f"FILE{number}", _path_text(path), "input"), (f"SHA{number}", digest, "SHA-256")]
     if destination is not None:
         cards.append(("OUTDIR", _path_text(Path(destination).resolve().parent), "written in"))
-    cards.append(("OPTIONS", options_to_json(setup.options), "the call, as JSON"))
+    cards.append(("OPTIONS", options_to_json(options), "the call, as JSON"))
     return [_fitting(*card) for card in cards if card[1] is not None]
 
 
@@ -98,11 +116,6 @@ def _setting_cards(setup: Setup) -> list[Card]:
         regions = [leaf for leaf in leaves(options.get(name)) if leaf is not None]
         names = [escape(str(r.path)) if isinstance(r, Location) else "in memory" for r in regions]
         cards.append((name.upper(), ", ".join(names) or None, "regions"))
-    spectrum, scale = observation.spectrum, observation.exposure_scale
-    cards.append(("SPECTRUM", spectrum and str(spectrum), "photon index, N_H [cm-2]; given"))
-    cards.append(("EXPSCALE", None if scale == 1 else scale, "factor on background and exposure"))
-    cards.append(("ECF", observation.total_ecf, "[1e11 count cm2/erg] sum over the images"))
-    cards.append(("NIMAGES", len(observation.inputs), "images fitted jointly"))
     return cards
 
 

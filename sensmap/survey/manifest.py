@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -70,26 +71,50 @@ class Listing:
     counts_by_default: bool = False
 
 
-def list_pointings(source: TableSource, select: Any = None) -> list[Listing]:
-    """The pointings of a manifest or a folder, in the order given. No image is opened."""
+def list_pointings(
+    source: TableSource, select: Any = None, *, for_counts: bool = False
+) -> list[Listing]:
+    """The pointings of a manifest or a folder, in the order given. No image is opened.
+
+    `for_counts` lets a row have counts and no background. Its counts then stand for both.
+    """
     if isinstance(source, Table):
-        return _from_table(source, Path(), "the manifest", select)
+        return _from_table(source, Path(), "the manifest", select, for_counts)
     path = Path(source).expanduser()
     if path.is_dir():
         return _from_folder(path, select)
     names = [name for key, others in COLUMNS.items() for name in (key, *others)]
     words = [name for key in COLUMNS.keys() - _NUMBERS.keys() for name in (key, *COLUMNS[key])]
     table = read_table(path, expect=names, text=words)
-    return _from_table(table, path.parent, source_name(source), select)
+    return _from_table(table, path.parent, source_name(source), select, for_counts)
 
 
-def _from_table(table: Table, folder: Path, name: str, select: Any) -> list[Listing]:
+def merged_options(settings: dict[str, Any], columns: dict[str, Any]) -> dict[str, Any]:
+    """A manifest's cells go before the settings, which fill those that are empty."""
+    merged = dict(settings)
+    for key, cells in columns.items():
+        if not isinstance(cells, list):
+            merged[key] = cells
+            continue
+        given = settings[key] if isinstance(settings.get(key), list) else [settings.get(key)]
+        given = given if len(given) == len(cells) else given * len(cells) if len(given) == 1 else []
+        pairs = zip_longest(cells, given)
+        merged[key] = [fallback if cell is None else cell for cell, fallback in pairs]
+    return merged
+
+
+def _from_table(
+    table: Table, folder: Path, name: str, select: Any, for_counts: bool
+) -> list[Listing]:
     _refuse_unknown_settings(table, name)
     present = [key for key, others in COLUMNS.items() if find_column(table, key, *others)]
-    cells = {
-        key: _cells(table, key, folder, name)
-        for key in dict.fromkeys(["pointing", "background", *present])
-    }
+    needed = "counts" if for_counts and "background" not in present else "background"
+    keys = dict.fromkeys(["pointing", needed, *present])
+    cells = {key: _cells(table, key, folder, name) for key in keys}
+    if for_counts and "counts" in cells:
+        pairs = zip_longest(cells.get("background", ()), cells["counts"])
+        cells["background"] = [background or counts for background, counts in pairs]
+        cells["counts"] = [None if _is_folder(path) else path for path in cells["counts"]]
     rows = defaultdict(list)
     for number, values in enumerate(zip(*cells.values(), strict=True), start=1):
         row = dict(zip(cells, values, strict=True))

@@ -46,7 +46,9 @@ def aperture_maps(
 
     counts = {curve.name: blank() for curve in curves}
     rate = {curve.name: blank() for curve in curves if field.has_exposure}
-    extras = {name: (blank(), *words) for name, words in _EXTRA_IMAGES.items()}
+    extras: dict[str, tuple[NDArray, str | None, str]] = {
+        name: (blank(), *words) for name, words in _EXTRA_IMAGES.items()
+    }
     n_images, flags = np.zeros(field.shape, np.uint8), np.zeros(field.shape, np.uint8)
 
     def solve(plan: Plan) -> tuple[int, dict[str, PixelKinds]]:
@@ -54,12 +56,11 @@ def aperture_maps(
         threshold = threshold_counts(sums.background, chance)
         limits = _limits(sums, threshold, curves, chance)
         own = (threshold, sums.background, sums.radius)
-        for image, values in [
-            *((counts[name], limits.rate[name] * sums.counts_per_rate) for name in counts),
-            *((rate[name], limits.rate[name]) for name in rate),
-            *((extra[0], values) for extra, values in zip(extras.values(), own, strict=True)),
-            *((n_images, limits.n_images), (flags, limits.flags)),
-        ]:
+        filled: list[tuple[NDArray, NDArray]] = [(n_images, limits.n_images), (flags, limits.flags)]
+        filled += [(counts[name], limits.rate[name] * sums.counts_per_rate) for name in counts]
+        filled += [(rate[name], limits.rate[name]) for name in rate]
+        filled += [(extra[0], values) for extra, values in zip(extras.values(), own, strict=True)]
+        for image, values in filled:
             image[plan.window][plan.wanted] = values
         area = pixel_area(plan.window[0])[:, plan.window[1]][plan.wanted]
         selection = np.array(limits.selection)

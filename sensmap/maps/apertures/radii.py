@@ -18,7 +18,7 @@ _EVEN_ANGLES, _ANGLES = 8, 64
 _SOURCES_AT_ONCE = 512
 
 
-def local_radii(image: Image, sources: NDArray[np.float64], fraction: float) -> NDArray[np.float64]:
+def local_radii(image: Image, sources: NDArray, fraction: float) -> NDArray[np.float64]:
     """The radii in pixels that hold `fraction` of sources at (x, y), shape (n, 2).
 
     A PSF that is a table of such radii gives them itself, with `encircled_radii`.

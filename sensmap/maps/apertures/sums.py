@@ -1,5 +1,6 @@
 """Sums over the circle about each pixel. A pixel is in a circle if its centre is."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -41,40 +42,62 @@ class ApertureSums(NamedTuple):
     n_images: NDArray[np.floating]
 
 
-_BACKGROUND, _COUNTS, _CAUGHT, _COUNTS_PER_RATE, _ON_CHIP, _RADIUS, _N_IMAGES = range(7)
+class CircleSums:
+    """Adds up `ApertureSums` at the wanted pixels of some cells, an image at a time."""
 
+    def __init__(self, cells: Cells) -> None:
+        self._cells = cells
+        self._out = np.zeros((len(ApertureSums._fields), *cells.box.shape), np.float32)
 
-def aperture_sums(
-    field: Field, cells: Cells, fraction: float, counts: list[NDArray] | None = None
-) -> ApertureSums:
-    """At the `wanted` pixels, in circles that hold `fraction` of each image's local PSF."""
-    out = np.zeros((len(ApertureSums._fields), *cells.box.shape), np.float32)
-    shares = np.zeros(cells.box.shape, np.float32)
-    for index, image in enumerate(field.images):
-        radii = local_radii(image, cells.nodes, fraction).astype(np.float32)
-        reach = int(radii.max()) + 1
-        offsets, squares = _outwards(reach)
-        planes = usable_planes(image, cells.box.grown(reach), *(counts or [])[index : index + 1])
-        covers = (planes[1, reach:-reach, reach:-reach] > 0) & cells.wanted
-        stamps = cells.stamps(image, offsets)
+    def add(self, planes: NDArray, share: float, radii: NDArray, stamps: NDArray) -> None:
+        """For `radii` at the nodes, with `planes` and `stamps` that reach `reach_of` them.
+
+        The planes are `usable_planes`, with or without counts. The stamps follow `outwards`.
+        """
+        reach = reach_of(radii)
+        offsets, squares = outwards(reach)
+        covers = (planes[1, reach:-reach, reach:-reach] > 0) & self._cells.wanted
         _add_image(
             planes,
             covers.astype(np.float32),
-            (radii, stamps, cells.node_index),
+            (radii.astype(np.float32), stamps, self._cells.node_index),
             (offsets + reach, squares),
-            np.float32(image.share),
+            np.float32(share),
             np.empty((2, stamps.shape[1]), np.float32),
-            out,
+            self._out,
         )
-        shares += covers * np.float32(image.share)
-    sums = out[:, cells.wanted]
-    sums[_ON_CHIP] /= shares[cells.wanted]
-    sums[_RADIUS] /= sums[_N_IMAGES]
-    return ApertureSums(*sums)
+
+    def totals(self) -> ApertureSums:
+        return averaged(self._out[:, self._cells.wanted])
+
+
+def averaged(totals: NDArray) -> ApertureSums:
+    """From sums over images, in which `on_chip` is weighted by `counts_per_rate`."""
+    sums = ApertureSums(*totals)
+    with np.errstate(invalid="ignore"):
+        means = sums.on_chip / sums.counts_per_rate, sums.radius / sums.n_images
+    return sums._replace(on_chip=means[0], radius=means[1])
+
+
+def aperture_sums(
+    field: Field, cells: Cells, fraction: float, counts: Sequence[NDArray] = ()
+) -> ApertureSums:
+    """At the `wanted` pixels, in circles that hold `fraction` of each image's local PSF."""
+    sums = CircleSums(cells)
+    for index, image in enumerate(field.images):
+        radii = local_radii(image, cells.nodes, fraction)
+        reach = reach_of(radii)
+        planes = usable_planes(image, cells.box.grown(reach), *counts[index : index + 1])
+        sums.add(planes, image.share, radii, cells.stamps(image, outwards(reach)[0]))
+    return sums.totals()
+
+
+def reach_of(radii: NDArray) -> int:
+    return max(int(np.ceil(radii.max(initial=0))), 1)
 
 
 @lru_cache(maxsize=32)
-def _outwards(reach: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+def outwards(reach: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
     """A disc's offsets from the centre outwards, and their squared lengths."""
     offsets = disc_offsets(reach)
     squares = np.sum(offsets**2, axis=1)
@@ -126,6 +149,6 @@ def _add_image(
                 if len(planes) > 2:
                     counts += weight * load(planes, (2, *there))
             caught *= share
-            sums = background, counts, caught, caught / usable, share * usable / whole, radius
+            sums = background, counts, caught, caught / usable, caught / whole, radius
             for plane, values in enumerate((*sums, splat(1))):
                 store(out, (plane, y, x), load(out, (plane, y, x)) + np.where(covered, values, 0))

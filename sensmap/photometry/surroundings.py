@@ -1,0 +1,34 @@
+"""A field's background and sources, from its counts or from a list."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensmap.detection.chain import Detector
+from sensmap.maps.field import Field
+from sensmap.photometry.neighbours import KnownSources, Neighbours, with_backgrounds
+
+if TYPE_CHECKING:
+    from sensmap.photometry.loading import CountedField, Question
+
+
+def surroundings(
+    counted: "CountedField", question: "Question", wanted: NDArray[np.bool_] | None
+) -> tuple[Field, Neighbours | None]:
+    """The field with a background that holds no source, and the target's shape as its PSFs."""
+    point = counted.observation.field
+    detector = Detector(point, keep_background=counted.has_background)
+    if counted.sources is None or not counted.has_background:
+        found = detector.detect(counted.counts)
+        entries = found.entries
+        known = KnownSources(
+            entries.positions, entries.core_radius, found.models, detector, found.sources
+        )
+        if not counted.has_background:
+            point = with_backgrounds(point, found.backgrounds)
+    field = question.blurred(point)
+    if counted.is_empty_sky:
+        return field, None
+    core_radius = question.extent.core_pixels(point) if question.extent else 0.0
+    return field, Neighbours(field, known, wanted, point, core_radius)
