@@ -18,6 +18,7 @@ from sensmap.observation.map_options import load_setup
 
 #: The likelihoods at which maps are made. Sources between the ends are compared.
 LIKELIHOODS = (6, 10, 17, 30)
+BAND_LIKELIHOODS = (4, 10, 30)
 RINGS_ARCMIN = (0, 10, 20, 25, 32)
 #: The middle of the field, as a zero-based pixel, and the part of the images that holds it.
 AXIS, WINDOW = (1540, 1767), np.s_[1280:2256, 1056:2032]
@@ -68,6 +69,14 @@ class Run:
         ]
         return np.hypot(x - AXIS[0], y - AXIS[1]) / 15, rows["ML_CTS"] / implied
 
+    def hard_shares(self, name):
+        """The faint sources' off-axis angles, and the last band's share of a column."""
+        rows = self.rows[(self.rows["ID_INST"] == 1) & (self.rows["EXT"] == 0)]
+        whole, *bands = (rows[rows["ID_BAND"] == band] for band in (0, *BANDS))
+        faint = (whole["DET_LIKE"] >= LIKELIHOODS[0]) & (whole["DET_LIKE"] <= LIKELIHOODS[-1])
+        angles = np.hypot(whole["X_IMA"] - 1 - AXIS[0], whole["Y_IMA"] - 1 - AXIS[1]) / 15
+        return angles[faint], bands[-1][name][faint] / sum(own[name][faint] for own in bands)
+
 
 def by_ring(angles, ratios, rings=RINGS_ARCMIN):
     """The median in each ring, its standard error, and the number of sources."""
@@ -94,6 +103,15 @@ def main():
     report("PSF maps", *run.ratios(psf=run.psf_maps()), rings)
     report("built-in PSF", *run.ratios(), rings)
     report("survey PSF", *run.ratios(psf="king:8.64,1.502"), rings)
+    for band in BANDS:
+        own = run.ratios([band], BAND_LIKELIHOODS, method="band-fit")
+        report(f"band {band}, built-in PSF", *own, rings)
+    hard = run.ratios([4], BAND_LIKELIHOODS, method="band-fit", psf=run.psf_maps([4]))
+    report("band 4, its PSF map", *hard, rings)
+    for name in ("ML_CTS", "DET_LIKE"):
+        angles, shares = run.hard_shares(name)
+        means = (shares[(angles >= a) & (angles < b)].mean() for a, b in pairwise(rings))
+        print(f"{f'mean share of band 4 in {name}':32}", *(f"{m:<19.2f}" for m in means), sep="  ")
 
 
 if __name__ == "__main__":

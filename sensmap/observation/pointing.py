@@ -58,14 +58,15 @@ def place(
         )
     pointing = facts.pointing if facts.pointing and _is_near(image, facts.pointing) else None
     axis, origin, note = _find_axis(image, facts, pointing, given_axis)
-    notes = (note,) if note and find_camera(facts.camera).mounting else ()
-    if given_axis is None:
-        shown = coverage or image
-        is_exposure = coverage is not None and coverage.data.dtype.kind == "f"
-        found = mission_of(facts.camera).find_axis(facts, shown, is_exposure=is_exposure)
-        facts, notes = replace(facts, mode=found.mode or facts.mode), notes + found.notes
-        if found.pixel:
-            axis, origin = _position_of(shown, np.array(found.pixel)), found.origin
+    notes: tuple[str, ...] = (note,) if note and find_camera(facts.camera).mounting else ()
+    shown = coverage or image
+    is_exposure = coverage is not None and coverage.data.dtype.kind == "f"
+    found = mission_of(facts.camera).find_axis(facts, shown, is_exposure=is_exposure)
+    facts = replace(facts, mode=found.mode or facts.mode)
+    if given_axis is None or found.mode:
+        notes += found.notes
+    if given_axis is None and found.pixel:
+        axis, origin = _position_of(shown, np.array(found.pixel)), found.origin
 
     x, y = radec_to_pixel(image.wcs, *axis)
     # The roll is measured from north at the pointing, which near a pole differs from the axis's.
