@@ -7,22 +7,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.calibration.choice import NONE
 from sensmap.errors import SensmapError
 from sensmap.maps.curves import Curve
 from sensmap.maps.field import Field
+from sensmap.maps.fixed_position import FIXED_POSITION
 from sensmap.maps.limits import LimitMaps, PixelArea, PixelLimits
 from sensmap.maps.methods.base import Card, Method
 from sensmap.maps.methods.psf_fit import PsfFit
 from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml, detml_from_delta_c
-
-#: No position is fitted to the band's noise, so the theory needs no residual.
-_FIXED_POSITION = replace(
-    NONE,
-    name="fixed position",
-    stated_error="asymptotic theory at a fixed position; a real ermldet list's counts are 0 to 8% "
-    "lower",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +58,10 @@ class BandFit(Method):
                 f"{len(field.images)}; give one, or choose it with --select"
             )
         delta_c = delta_c_from_detml(self.detml, self.dof)
-        return PsfFit(float(detml_from_delta_c(delta_c, degrees_of_freedom(1))), _FIXED_POSITION)
+        return PsfFit(float(detml_from_delta_c(delta_c, degrees_of_freedom(1))), FIXED_POSITION)
 
     def cards(self) -> list[Card]:
-        _, *calibration = PsfFit(self.detml, _FIXED_POSITION).cards()
+        _, *calibration = PsfFit(self.detml, FIXED_POSITION).cards()
         return [("DETML", self.detml, "threshold on the band's own likelihood"), *calibration]
 
     def field_cards(self, field: Field, ecut_fraction: float | None) -> list[Card]:
