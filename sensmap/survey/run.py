@@ -7,7 +7,7 @@ from os import PathLike as OsPath
 from pathlib import Path
 from typing import Any
 
-from sensmap.coverage.coverage import Coverage, FittedImage, stated_error
+from sensmap.coverage.coverage import Coverage, FittedImage, stated_error, threshold_cards
 from sensmap.coverage.footprint import Footprint
 from sensmap.coverage.hdus import Columns, amplitude_unit
 from sensmap.coverage.reading import mosaic_images
@@ -180,6 +180,7 @@ def _assemble(
         find_response=lambda: response,
         detml=settings.method.numbers.get("detml"),
         method=settings.method.name,
+        threshold=threshold_cards({key: value for key, value, _ in settings.method.cards()}),
         images=images,
         band=next(filter(None, map(energies, used)), None),
         uncalibrated=uncalibrated,
