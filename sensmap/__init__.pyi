@@ -14,6 +14,8 @@ from .api.probe import probe_position as probe_position
 from .api.sensitivity import sensitivity_map as sensitivity_map
 from .api.survey import SurveyCoverage as SurveyCoverage
 from .api.survey import survey_coverage as survey_coverage
+from .api.upper_limit_map import UpperLimitMap as UpperLimitMap
+from .api.upper_limits import upper_limits as upper_limits
 from .api.validate import validate as validate
 from .api.xlf import luminosity_function as luminosity_function
 from .errors import SensmapError as SensmapError

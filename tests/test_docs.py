@@ -88,6 +88,11 @@ def written(tutorial):
         run(f"sensmap calibrate {field} --inject sims --images 1")
         run(f"sensmap calibrate {field} --fits 1000 -o grid.ecsv")
         run("sensmap detect demo/counts.fits --exposure demo/exp.fits -o found")
+        seen = "demo/counts.fits --background demo/bkg.fits --exposure demo/exp.fits"
+        run(f"sensmap upper-limits {seen} --sources none --at 150.02,2.01 -o upper.ecsv")
+        run(f"sensmap upper-limits {seen} --sources none --method aperture -o upper.fits")
+        Path("epochs.csv").write_text("pointing,counts,exposure\na,demo/counts.fits,demo/exp.fits")
+        run("sensmap upper-limits epochs.csv --at 150.02,2.01 -o curve.ecsv")
         run("sensmap coverage field.fits -o area.fits")
     files = [path for path in tutorial.rglob("*") if path.suffix in (".fits", ".ecsv", ".FTZ")]
     return {read_kind(path): path for path in sorted([*files, tutorial / "coverage/pointings.csv"])}

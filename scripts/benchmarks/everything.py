@@ -57,6 +57,10 @@ def field(w, **options):
     return call(w.background, **{"exposure": w.exposure} | options)
 
 
+def observed(w, **options):
+    return call(w.counts, background=w.background, exposure=w.exposure, **options)
+
+
 def agn(w, **options):
     return call(w.agn, coverage=w.maps, flux_column="FLUX", **options)
 
@@ -81,7 +85,7 @@ OWN_MODEL = sensmap.LuminosityModel(
 )
 PIXELS, AGN, POINTINGS = "128², 648², 2048²", "100, 2,000, 20,000", "2, 5, 50 pointings"
 MAP, Result = sensmap.sensitivity_map, sensmap.SensitivityMap
-XLF, MAKE = sensmap.luminosity_function, "make-sensmap"
+XLF, UPPER, MAKE = sensmap.luminosity_function, sensmap.upper_limits, "make-sensmap"
 JOBS = [
     Job(MAP, "P10", PIXELS, lambda w: field(w, percentiles=10), MAKE),
     Job(MAP, "three cameras", PIXELS, lambda w: call(w.pipeline), MAKE),
@@ -102,6 +106,8 @@ JOBS = [
     ),
     Job(MAP, "extended", PIXELS, lambda w: field(w, extent=20, ext_ml=4), MAKE),
     Job(sensmap.extent_grid, "", PIXELS, lambda w: call(w.extended_maps)),
+    Job(UPPER, "map", PIXELS, observed, "upper-limits"),
+    Job(UPPER, "positions", "100, 10⁴, 10⁵", lambda w: observed(w, at=w.sources), "upper-limits"),
     Job(sensmap.validate, "", PIXELS, field, "validate"),
     Job(sensmap.calibrate, "", PIXELS, field, "calibrate"),
     Job(

@@ -24,6 +24,7 @@ COMMANDS = {
     "survey": "coverage of many overlapping pointings",
     "coverage": "area curve from any limit map",
     "probe": "limits, probabilities and posteriors at a catalogue's positions",
+    "upper-limits": "upper limits and forced fluxes from the observed counts",
     "lognlogs": "source counts from a catalogue and its coverage",
     "xlf": "luminosity function from a catalogue and its coverage",
     "plot": "draw any file that sensmap wrote",

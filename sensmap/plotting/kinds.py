@@ -21,10 +21,12 @@ if TYPE_CHECKING:
 TABLE_DRAWERS = {
     "COVERAGE": "coverage:draw_coverage",
     "GRID": "calibration:draw_grid",
+    "LIGHTCURVE": "upper_limits:draw_light_curves",
     "LOGNLOGS": "counts:draw_counts",
     "POINTINGS": "surveys:draw_pointings",
     "PROBE": "probe:draw_probe",
     "SOURCES": "synthetic:draw_sources",
+    "UPPER": "upper_limits:draw_upper_table",
     "VALIDATE": "calibration:draw_validation",
     "XLF": "luminosity:draw_luminosity_function",
 }
@@ -37,6 +39,7 @@ FILE_DRAWERS = {
     "MAP": "maps:draw_map_file",
     "MOSAIC": "maps:draw_map_file",
     "SURVEY": "surveys:draw_survey_file",
+    "UPPERMAP": "upper_limits:draw_upper_map_file",
 }
 #: The function from several tables of one kind, by label, to a figure. The rest overlay as areas.
 OVERLAY_DRAWERS = {
