@@ -8,6 +8,7 @@ from astropy.wcs import WCS
 from numpy.typing import NDArray
 
 from sensmap.io.images import OBSERVATION_KEYWORDS
+from sensmap.io.outputs import LONG_STRINGS
 from sensmap.sky.frames import wcs_keywords
 
 _MORE_OBSERVATION_KEYWORDS = (
@@ -45,4 +46,6 @@ def image_hdu(
     if unit is not None:
         hdu.header["BUNIT"] = unit
     hdu.header["MEANING"] = meaning
+    if len(hdu.header.cards["MEANING"].image) > fits.Card.length:
+        hdu.header.set(*LONG_STRINGS)
     return hdu
