@@ -55,6 +55,8 @@ class _Fit:
     pixels: NDArray[np.int64]
     is_deepest: NDArray[np.bool_]
     pointings: tuple[str, ...] = ("",)
+    #: Whether it may detect a source even where another fit is deeper.
+    always_counts: bool = False
 
     def of(self, kept: NDArray[np.bool_]) -> "_Fit":
         indices, pixels, is_deepest = self.indices[kept], self.pixels[kept], self.is_deepest[kept]
@@ -72,7 +74,8 @@ class Places:
     selection
         The parameters of the deepest fit's `Selection` in S, (parameter, position).
     contenders
-        Each fit that may detect a source: the indices of its positions, and its `selection` there.
+        Where a detection in any fit counts, the indices of each fit's positions, and its
+        `selection` there. Empty where only the deepest fit counts.
     forward
         The values of a `ForwardKernel`.
     offaxis
@@ -101,7 +104,8 @@ class Places:
     def detection_probability(self, true: Floats) -> Floats:
         """The chance of a detection in any fit, for amplitudes with the positions last."""
         detected = np.zeros(true.shape)
-        for rows, selection in self.contenders:
+        covered = np.flatnonzero(self.n_images)
+        for rows, selection in self.contenders or [(covered, self.selection[:, covered])]:
             chance = detection_probability(Selection(*selection), true[..., rows])
             detected[..., rows] += (1 - detected[..., rows]) * chance
         return detected
@@ -284,13 +288,14 @@ def _blank_places(count: int, curves: Sequence[Curve], rungs: int) -> Places:
 def _solve(
     places: Places, fit: _Fit, curves: Sequence[Curve], rungs: Floats, threads: int | None
 ) -> None:
-    """Fill in the positions where `fit` is the deepest, and list it among the contenders."""
+    """Fill in the positions where `fit` is the deepest so far."""
     fit.method.check_curves(curves)
     solved = fit.method.limits_at(fit.field, fit.pixels, curves, threads=threads)
     selection = np.array(solved.selection)
     selection[0] /= fit.rate_per_amplitude
     covered = solved.n_images > 0
-    places.contenders.append((fit.indices[covered], selection[:, covered]))
+    if fit.always_counts:
+        places.contenders.append((fit.indices[covered], selection[:, covered]))
     kept = fit.is_deepest & covered
     rows, pixels = fit.indices[kept], fit.pixels[kept]
     places.selection[:, rows] = selection[:, kept]
@@ -335,11 +340,13 @@ def _map_fit(setup: Setup, first: Floats, second: Floats, in_pixels: bool) -> _F
 
 def _survey_fits(folder: Path, ra: Floats, dec: Floats, threads: int | None) -> Iterator[_Fit]:
     from sensmap.survey.lookup import covering_fits
+    from sensmap.survey.patches import ANY
 
     for fit in covering_fits(folder, ra, dec, threads=threads):
         settings = fit.method, fit.rate_per_amplitude
         pixels = np.column_stack([fit.x, fit.y])
-        yield _Fit(fit.field, *settings, fit.indices, pixels, fit.is_deepest, fit.pointings)
+        ranking = fit.is_deepest, fit.pointings, fit.overlap == ANY
+        yield _Fit(fit.field, *settings, fit.indices, pixels, *ranking)
 
 
 def _complete_in_any(places: Places, curves: Sequence[Curve]) -> None:

@@ -41,7 +41,7 @@ class CoveringFit:
     indices, x, y
         The positions' places in the arrays that were given, and their pixels in `field`.
     is_deepest
-        For each position, whether this is the fit that gives its fitted-amplitude limits.
+        For each position, whether this fit has a lower MEAN limit than all those before it.
     """
 
     pointings: tuple[str, ...]
@@ -81,12 +81,12 @@ def covering_fits(
 ) -> Iterator[CoveringFit]:
     """Yield the fits that cover positions in a survey, one at a time, by its overlap rule.
 
-    A position outside the pointings or the regions is in none. Any other is in exactly one fit
-    with `is_deepest` set, which gives everything about *fitted* amplitudes: the MEAN and P limits
-    and the pass probability. How the fits combine for *true* amplitudes depends on the rule:
+    A position outside the pointings or the regions is in none. For any other, the last fit with
+    `is_deepest` set gives everything about *fitted* amplitudes: the MEAN and P limits and the pass
+    probability. How the fits combine for *true* amplitudes depends on the rule:
 
-    - ``deepest`` and ``joint``: that fit is the position's only one. It is the pointing with the
-      lowest MEAN limit there, or a field with the images of all the pointings that cover it.
+    - ``deepest`` and ``joint``: only that fit counts. It is the pointing with the lowest MEAN limit
+      there, or a field with the images of all the pointings that cover it.
     - ``any``: the position is in the fit of every pointing that covers it, and a source of true
       amplitude S is detected with probability 1 − Π(1 − Pₖ), each Pₖ being taken at the rate
       S × `rate_per_amplitude` of its own fit.
@@ -117,29 +117,29 @@ def covering_fits(
     ]
     if overlap == JOINT:
         yield from _joint_fits(found, len(ra), load)
-        return
-    deepest = _deepest(found, len(ra), load, threads)
-    for number, hits in enumerate(found):
-        hits = hits.only(deepest[hits.indices] == number) if overlap == DEEPEST else hits
-        if len(hits.indices):
-            fit = _own_fit(hits, load(hits.pointing), overlap)
-            yield replace(fit, is_deepest=deepest[hits.indices] == number)
+    else:
+        yield from _single_fits(found, len(ra), load, overlap, threads)
 
 
-def _deepest(found: Sequence[_Hits], count: int, load: Loader, threads: int | None) -> Indices:
-    """For each position, which of `found` has the lowest limit. Only contests are solved."""
-    contenders, winner, lowest = np.zeros(count, int), np.full(count, -1), np.full(count, np.inf)
-    for number, hits in reversed(list(enumerate(found))):
+def _single_fits(
+    found: Sequence[_Hits], count: int, load: Loader, overlap: str, threads: int | None
+) -> Iterator[CoveringFit]:
+    """Reading a pointing takes longer than solving it, so each is read once, and not kept."""
+    contenders, lowest = np.zeros(count, int), np.full(count, np.inf)
+    for hits in found:
         contenders[hits.indices] += 1
-        winner[hits.indices] = number
-    for number, hits in enumerate(found):
-        hits = hits.only(contenders[hits.indices] > 1)
-        if len(hits.indices):
-            rates = solve(load(hits.pointing), hits.pixels, threads).rate[MEAN.name]
+    for hits in found:
+        setup, is_deepest = load(hits.pointing), contenders[hits.indices] == 1
+        if not is_deepest.all():
+            contest = hits.only(~is_deepest)
+            rates = solve(setup, contest.pixels, threads).rate[MEAN.name]
             limits = rates / hits.pointing.rate_per_amplitude
-            deeper = limits < lowest[hits.indices]
-            lowest[hits.indices[deeper]], winner[hits.indices[deeper]] = limits[deeper], number
-    return winner
+            is_deepest[~is_deepest] = limits < lowest[contest.indices]
+            lowest[contest.indices] = np.fmin(limits, lowest[contest.indices])
+        if overlap == DEEPEST:
+            hits, is_deepest = hits.only(is_deepest), is_deepest[is_deepest]
+        if len(hits.indices):
+            yield replace(_own_fit(hits, setup, overlap), is_deepest=is_deepest)
 
 
 def _joint_fits(found: Sequence[_Hits], count: int, load: Loader) -> Iterator[CoveringFit]:
