@@ -23,6 +23,7 @@ from sensmap.plotting.style import (
     save_figure,
 )
 from sensmap.survey.folder import COVERAGE, PICTURE, check_folder, publish, sole_use
+from sensmap.survey.healpix import write_sky_maps
 from sensmap.survey.manifest import list_pointings
 from sensmap.survey.patches import DEEPEST
 from sensmap.survey.result import Survey
@@ -94,7 +95,8 @@ def survey_coverage(
         `mask`, `ecf`, `sky_background`, `instrument`, `band` and `psf`. Paths are relative to its
         file. Or a folder of pipeline folders.
     output
-        The folder for `coverage.fits`, `pointings.csv`, `survey.png` and `mosaics/`.
+        The folder for `coverage.fits`, `pointings.csv`, `survey.png`, `mosaics/`, `healpix.fits`
+        and `moc.fits`.
     overlap
         How the catalogue treats sky that several pointings cover: ``"deepest"`` takes the best
         pointing, ``"any"`` a detection in at least one, and ``"joint"`` fits all images together.
@@ -152,6 +154,7 @@ def survey_coverage(
         if len(coverages) > 1:
             coverage = replace(survey.coverage, extent_grid=ExtentGrid.of(coverages))
             survey = replace(survey, coverage=coverage)
+        write_sky_maps(survey, staged, workers)
         result = SurveyCoverage(**vars(survey))
         _write(result, staged, plot)
     return result

@@ -16,8 +16,8 @@ from sensmap.io.outputs import read_kind, stamp
 from sensmap.survey import store
 from sensmap.survey.pointings import Pointing
 
-TABLE, PICTURE = "pointings.csv", "survey.png"
-FILES = COVERAGE, TABLE, PICTURE, RECORD
+TABLE, PICTURE, HEALPIX, MOC = "pointings.csv", "survey.png", "healpix.fits", "moc.fits"
+FILES = COVERAGE, TABLE, PICTURE, RECORD, HEALPIX, MOC
 #: In the work folder, while the files are being moved into place.
 PUBLISHING = "publishing"
 

@@ -42,7 +42,9 @@ def test_the_command_and_its_files(tmp_path, monkeypatch, capsys, picture):
     assert written == [
         "copy.svg",
         "coverage.fits",
+        "healpix.fits",
         "inputs.json",
+        "moc.fits",
         mosaic,
         "pointings.csv",
         "survey.png",
