@@ -26,16 +26,19 @@ from sensmap.population.report import Report
 
 #: RA and Dec of a box round the tutorial's pointings.
 BOX = np.array([(149.65, 150.70), (1.65, 2.70)])
-SKIES = ("uniform", "log-normal", "clumps")
+#: Every source is in a group of this mean size and σ in arcmin.
+CLUMPS = {"clumps": (5, 1.0), "tight clumps": (10, 0.5)}
+SKIES = ("uniform", "log-normal", *CLUMPS)
 _NODES = 128
 
 
 def draw_positions(rng, number, sky, box=BOX):
-    """`log-normal` varies by 40% on scales of 5′; `clumps` puts all in groups of 5, of σ = 1′."""
-    if sky == "clumps":
-        parents = rng.uniform(-0.05, 1.05, (1 + number * 121 // 500, 2))
-        places = np.repeat(parents, rng.poisson(5, len(parents)), axis=0)
-        places += rng.normal(0, 1 / 60 / np.ptp(box, axis=1), places.shape)
+    """`log-normal` varies by 40% on scales of 5′."""
+    if sky in CLUMPS:
+        size, sigma = CLUMPS[sky]
+        parents = rng.uniform(-0.05, 1.05, (int(1.21 * number / size), 2))
+        places = np.repeat(parents, rng.poisson(size, len(parents)), axis=0)
+        places += rng.normal(0, sigma / 60 / np.ptp(box, axis=1), places.shape)
         places = rng.permutation(places[np.all((places > 0) & (places < 1), axis=1)])
     else:
         width = _NODES * 2.5 / 60 / np.ptp(box, axis=1)

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from sensmap.catalogues.image_fits import MapImage, band_likelihood_column
 from sensmap.catalogues.reading import Catalogue
 from sensmap.coverage.coverage import PLAIN, Coverage, curve_among
 from sensmap.coverage.curves import AreaCurve, Floats
 from sensmap.errors import SensmapError
 from sensmap.io.tables import column, quantity_shown
+from sensmap.missions.bands import Band
 from sensmap.population import mismatch, positions
 from sensmap.population.conditions import Cut, Cuts, classify
 from sensmap.population.counts import ROUNDING_DEX
@@ -75,6 +77,8 @@ def match_catalogue(
     report.meta |= {"CATALOG": catalogue.name, "COVERAGE": coverage.name, "NROWS": len(catalogue)}
     report.meta |= ({"WHERE": " and ".join(texts)} if texts else {}) | coverage.keywords()
     report.cautions += coverage.cautions()
+    if radius := coverage.threshold.get("EXTENT"):
+        report.cautions.append(f"the coverage is for sources of core radius {radius:g} arcsec")
 
     def refuse(cause: str | None) -> None:
         if cause and not options.allow_mismatch:
@@ -86,10 +90,7 @@ def match_catalogue(
             report.cautions.append(f"the catalogue does not match its coverage: {cause}")
             report.meta["MISMATCH"] = True
 
-    flux_column, detml_column = options.flux_column, options.detml_column or catalogue.detml_column
-    detml_column = (
-        detml_column and column(catalogue.table, detml_column, source=catalogue.name).name
-    )
+    flux_column, detml_column = options.flux_column, _detml_column(catalogue, coverage, options)
     columns = {"flux_column": flux_column, "detml_column": detml_column}
     cuts = [
         classify(
@@ -105,6 +106,7 @@ def match_catalogue(
     min_flux = max(bounds) or None
     log_cut = log_min_flux(min_flux) - ROUNDING_DEX
     refuse(mismatch.other_images(catalogue, coverage, **columns))
+    refuse(mismatch.lost_footprint(catalogue, coverage))
 
     wanted = catalogue.where(cut.text for cut in cuts if cut.cuts in _APPLIED)
     sources = wanted.where(cut.text for cut in cuts if cut.cuts not in _APPLIED)
@@ -145,6 +147,21 @@ def match_catalogue(
     for test in TESTS:
         refuse(test(observed))
     return Match(sources, min_flux, _redshift_range(cuts))
+
+
+def _detml_column(catalogue: Catalogue, coverage: Coverage, options: MatchOptions) -> str | None:
+    """The likelihood that the coverage's threshold cuts."""
+    if options.detml_column is not None:
+        return str(column(catalogue.table, options.detml_column, source=catalogue.name).info.name)
+    if coverage.method != "band-fit" or catalogue.detml_column is None:
+        return catalogue.detml_column
+    camera, band = coverage.images[0] if coverage.images else (None, None)
+    if name := band_likelihood_column(catalogue, MapImage(camera, band and Band(*band), 1)):
+        return name
+    raise SensmapError(
+        f"{catalogue.name}: {coverage.name} is cut on one band's own likelihood; "
+        "name it with --detml-column"
+    )
 
 
 def _not_described(

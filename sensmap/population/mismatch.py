@@ -70,6 +70,12 @@ def other_images(
                     f"column {name} is for {band.low:g}-{band.high:g} keV, but the coverage for "
                     f"{energy_words(coverage.band)}; see --flux-column and --detml-column"
                 )
+    if (
+        detml_column
+        and coverage.method == "psf-fit"
+        and image_fits.is_esass_band_likelihood(catalogue, detml_column)
+    ):
+        return f"{detml_column} is one band's own likelihood; use --method band-fit for the map"
     has_rows = catalogue.has("ID_INST") and catalogue.has("ID_BAND")
     fitted = len((image_fits.fitted_images if has_rows else image_fits.numbered_bands)(catalogue))
     if is_whole_fit and 0 < len(coverage.images) < fitted:
@@ -80,13 +86,23 @@ def other_images(
     return None
 
 
+def lost_footprint(catalogue: Catalogue, coverage: Coverage) -> str | None:
+    """A survey's file of format 1 may have been parted from the folder that says where it lies."""
+    is_survey = coverage.method and coverage.response and not coverage.limit_maps("MEAN")
+    if is_survey and coverage.footprint is None and catalogue.has_positions:
+        return "the survey's footprint is not known; give the survey's whole folder"
+    return None
+
+
 def other_threshold(observed: Observed) -> str | None:
     """Sources crowd towards a threshold: the gap to the first is small beside that to the 20th."""
     threshold, detml = observed.coverage.detml, observed.detml
     if threshold is None or detml is None:
         return None
     above = np.log10(np.sort(detml[detml > 0])[:_FEWEST] / threshold)
-    if len(above) < _FEWEST or above[0] < max(above[-1] / 2, 0.02):
+    if len(above) < 2 or above[0] < 0.02:
+        return None
+    if (1 - above[0] / above[-1]) ** (len(above) - 1) > CHANCE or above[0] == above[-1]:
         return None
     # A flux cut takes the place of the threshold, where it lies above nearly all the limits.
     needed = observed.curve.log_flux_at(0.9) + _POWERS[0] * above[0]
@@ -101,7 +117,7 @@ def other_threshold(observed: Observed) -> str | None:
 def other_depth(observed: Observed) -> str | None:
     """Near the threshold, a source's likelihood and amplitude give the limit where it lies."""
     threshold, detml = observed.coverage.detml, observed.detml
-    if threshold is None or detml is None:
+    if threshold is None or detml is None or "EXTENT" in observed.coverage.threshold:
         return None
     log_limit = observed.log_limit
     known = np.flatnonzero((detml > 0) & np.isfinite(observed.log_flux + log_limit))
@@ -123,7 +139,7 @@ def too_faint(observed: Observed) -> str | None:
     """Many sources where the coverage can hardly detect any."""
     log_flux, curve = observed.log_flux, observed.curve.above(-np.inf)
     shifted = log_flux + np.log10(TOLERANCE)
-    in_foot = curve.area(shifted) <= 0.03 * curve.area(shifted + 0.3)
+    in_foot = curve.area(shifted) <= 0.15 * curve.area(shifted + 0.3)
     count = int(np.sum(in_foot | (log_flux - observed.log_limit < np.log10(_FAR_BELOW))))
     total = int(np.isfinite(log_flux).sum())
     if count == 0 or bdtrc(count - 1, total, _RARE) > CHANCE:

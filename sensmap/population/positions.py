@@ -6,6 +6,7 @@ Each returns the cause of a clear mismatch in words, or None.
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from scipy.special import pdtrc
 
@@ -28,7 +29,7 @@ _MOST_SOURCES = 200_000
 _PROBES = 1000
 _CELLS_ACROSS = 300
 # A void is an empty circle that should hold this many sources, or clumps of them.
-_VOID = 16
+_VOID = 15
 _NOTABLE_VOIDS = 0.03
 
 
@@ -99,7 +100,10 @@ def empty_sky(observed: Observed) -> str | None:
     # All of n sources miss a share f of their sky with the chance (1 − f)ⁿ.
     share = np.fmin(expected * per_source / len(points), 0.99)
     surprise = -np.log1p(-share) * len(points) / per_source
-    in_void = surprise > _VOID * _clumping(sources[:_PROBES], by_source, by_point, per_source)
+    # Sources that fill only part of the sky are that much denser there.
+    filled = max(np.mean(surprise < _VOID / 2), 0.1)
+    clump = _clumping(sources[:_PROBES], by_source, by_point, per_source * filled)
+    in_void = surprise > _VOID * clump
     if in_void.mean() < _NOTABLE_VOIDS:
         return None
     x, y, z = probes[np.argmax(expected)]
@@ -114,14 +118,15 @@ def empty_sky(observed: Observed) -> str | None:
 
 def _clumping(some: Floats, sources: KDTree, points: KDTree, per_source: float) -> float:
     """The sources in a typical clump: a source's near neighbours, beyond the density around."""
-    ranks = [min(int(expected * per_source), points.n) for expected in (3, 9)]
+    ranks = [min(1 + int(expected * per_source), points.n) for expected in (3, 9)]
     some = some[:: 1 + len(some) * ranks[1] // 300_000]
     radii = points.query(some, ranks)[0]
     inner, outer = (sources.query_ball_point(some, r, return_length=True).mean() for r in radii.T)
-    return float(max(inner - (outer - inner) / 2, 1))
+    # Less its standard error, since few sources at the edge of a void look clumped too.
+    return float(max(inner - (outer - inner) / 2 - np.sqrt(12 / len(some)), 1))
 
 
-def _density(observed: Observed) -> Callable[[Floats], Floats]:
+def _density(observed: Observed) -> Callable[[Floats | float], Floats]:
     """Sources per deg² at a log limit, by the sum of 1/Ω over the catalogue."""
     log_flux, curve = observed.log_flux, observed.curve
     # A source that was detected is at least as bright as its limit.
@@ -135,7 +140,7 @@ def _density(observed: Observed) -> Callable[[Floats], Floats]:
 
 
 def _random_points(
-    observed: Observed, density: Callable[[Floats], Floats], factor: float
+    observed: Observed, density: Callable[[Floats | float], Floats], factor: float
 ) -> Floats:
     """Unit vectors, `factor` times as dense as the sources should be."""
     coverage, random = observed.coverage, np.random.default_rng(1)
@@ -157,7 +162,7 @@ def _random_points(
         )
         parts.append(np.array(pixel_to_radec(wcs, x, y)) if len(x) else np.empty((2, 0)))
     ra, dec = np.concatenate(parts, axis=1)
-    layers = np.ones(len(ra))
+    layers: Floats | NDArray[np.intp] = np.ones(len(ra))
     if not maps:  # Outlines overlap.
         found = [hits.indices for hits in find_hits(outlines, ra, dec)]
         layers = np.bincount(np.concatenate([[], *found]).astype(int), minlength=len(ra))
