@@ -108,7 +108,7 @@ def test_a_psf_map_needs_its_fraction_and_the_same_sky(tmp_path):
 
 def test_a_survey_tiles_psf_map_is_followed_across_the_tile(tmp_path):
     fractions = np.arange(0.4, 0.96, 0.05)
-    y, x = np.indices((21, 21)) * 10
+    y, x = np.indices((21, 21)) * 10 - 1
     cube = king_radius(2 * sigma_at(x, y), fractions[:, None, None], 240) / 4
     cube[:, 0] = 0
     table = fits.BinTableHDU(Table({"EEF": fractions}), name="EEF")

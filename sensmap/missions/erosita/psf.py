@@ -53,7 +53,10 @@ class ApetoolPsf:
         return self.fitted.pixel_fractions(geometry, sources, offsets)
 
     def encircled_radii(self, geometry: Geometry, sources: NDArray, fraction: float) -> Floats:
-        """apetool's own radius in pixels at each source: linear between nodes and fractions."""
+        """apetool's own radius in pixels at each source.
+
+        It is linear between nodes and fractions, and so shrinks toward a node that is empty.
+        """
         from scipy.ndimage import map_coordinates
 
         fractions = self.grid.fractions
@@ -70,7 +73,7 @@ class ApetoolPsf:
 def read_radius_map(
     hdus: fits.HDUList, name: str, wcs: WCS | None, geometry: Geometry | None
 ) -> RadiusMap:
-    """The cube of a ``PSFMap``. Its WCS is the full image's, and node i lies at pixel APEDX × i."""
+    """A ``PSFMap``. Its WCS is the full image's, and node i lies at FITS pixel APEDX × i."""
     header, cube = hdus[0].header, np.asarray(hdus[0].data, float)
     fractions = np.asarray(hdus["EEF"].data.field(0), float).round(6)
     if cube.ndim != 3 or len(cube) != len(fractions) or min(cube.shape[1:]) < 2:
@@ -83,7 +86,8 @@ def read_radius_map(
     spacing = np.array([number(header, key) or 0 for key in ("APEDX", "APEDY")])
     spacing = np.where(spacing > 0, spacing, _FULL_IMAGE / last)
     to_nodes = node_matrix(name, own, spacing * last, spacing, wcs, geometry)
-    grid = RadiusMap(fractions, cube * pixel_arcsec(own), to_nodes)
+    to_nodes[:, 2] += 1 / spacing  # FITS counts pixels from one.
+    grid = RadiusMap(fractions, np.nan_to_num(cube) * pixel_arcsec(own), to_nodes)
     if geometry is None or not grid.known.any():
         raise SensmapError(f"{name}: this PSF map holds no radius")
     check_radii(name, grid.radii[:, grid.known], geometry.pixel_arcsec)
@@ -97,9 +101,9 @@ def apetool_psf(
     is_pointed = keyword(hdus[0].header, "OBS_MODE").upper() == "POINTING"
     radii = radii_by_angle(grid) if is_pointed else None
     if radii is None:
-        return ApetoolPsf(mapped_psf(name, grid, FLUX_RADIUS_ARCSEC), grid.filled())
+        return ApetoolPsf(mapped_psf(name, grid, FLUX_RADIUS_ARCSEC), grid)
     fitted = radial_psf(name, ANGLES_ARCMIN, grid.fractions, radii, FLUX_RADIUS_ARCSEC)
-    return ApetoolPsf(fitted, grid.filled())
+    return ApetoolPsf(fitted, grid)
 
 
 def radii_by_angle(grid: RadiusMap) -> Floats | None:

@@ -42,8 +42,7 @@ def test_the_axis_is_found_and_the_radii_are_apetools(run):
     rows = run.rows[run.rows["ID_BAND"] == 2]
     sources = np.column_stack([rows["X_IMA"], rows["Y_IMA"]]) - 1
     ratios = image.psf.encircled_radii(image.geometry, sources, 0.65) / rows["APE_RADIUS"]
-    inside = np.hypot(*(sources - AXIS).T) < 20 * 15
-    assert ratios[inside] == pytest.approx(1, abs=0.01)
+    assert ratios == pytest.approx(1, abs=1e-3)
 
 
 def test_the_shipped_table_is_what_its_script_writes(run):
