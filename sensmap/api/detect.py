@@ -12,9 +12,11 @@ from astropy.wcs import WCS
 from numpy.typing import NDArray
 
 from sensmap.astropy_types import takes_astropy
-from sensmap.coverage.coverage import band_union, energy_words
+from sensmap.coverage.coverage import energy_words
+from sensmap.coverage.field_crowding import observed_band
+from sensmap.crowding.measure import MODEL_DETML
 from sensmap.detection.catalogue import catalogue_table
-from sensmap.detection.chain import DEFAULT_EXT_ML, MODEL_DETML, Detector
+from sensmap.detection.chain import DEFAULT_EXT_ML, LEAST_DETML, Detector
 from sensmap.detection.folder import check_folder, write_folder
 from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike
@@ -28,9 +30,6 @@ from sensmap.plotting.style import draw_and_save
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-#: Below this, noise alone fills the field with sources.
-LEAST_DETML = 3.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,9 +134,7 @@ def detect(
     found = Detector(observation.field, detml, ext_ml=ext_ml).detect(counted.counts)
     table = catalogue_table(found.entries, observation)
     table.meta |= {"DETML": detml, "EXTML": ext_ml, "ECUT": observation.field.ecut}
-    if band := band_union(
-        image.band and (image.band.low, image.band.high) for image in observation.inputs
-    ):
+    if band := observed_band(observation):
         table.meta["ENERGIES"] = energy_words(band)
     given = located(options | {"detml": detml})
     return Detection(

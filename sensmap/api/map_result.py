@@ -18,11 +18,13 @@ from sensmap.coverage.coverage import (
     threshold_cards,
     uncalibrated_share,
 )
+from sensmap.coverage.crowded import CrowdedSky
 from sensmap.coverage.extent_grid import ExtentGrid
 from sensmap.coverage.footprint import Footprint, SkyPiece
 from sensmap.coverage.hdus import Columns, amplitude_unit
 from sensmap.coverage.response import ResponseMatrix
 from sensmap.coverage.tables import response_matrix
+from sensmap.crowding.effects import ISOLATED, Crowding
 from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike, check_output
 from sensmap.io.hdus import frame_header, image_hdu, observation_cards
@@ -68,6 +70,8 @@ class SensitivityMap:
         For COUNTS and RATE, the area summed by kind of pixel, which surveys add up.
     extra_images
         A method's own images by name, such as THRESHOLD, each with its unit and its meaning.
+    crowding
+        The sky that the `C` curves, `AREA_TRUE` and the response hold for, by rate; None if empty.
     extent_grid
         With several extents, the selection function of all. The maps are those of the first.
     """
@@ -82,6 +86,7 @@ class SensitivityMap:
     flags: NDArray[np.uint8] | None = None
     sums: dict[str, PixelKinds] = field(default_factory=dict)
     extra_images: dict[str, tuple[NDArray, str | None, str]] = field(default_factory=dict)
+    crowding: Crowding | None = None
     extent_grid: ExtentGrid | None = None
 
     def __repr__(self) -> str:
@@ -115,7 +120,7 @@ class SensitivityMap:
     def coverage(self) -> Coverage:
         """The tables of area against each of `units`, with the footprint and the settings."""
         images = tuple(
-            FittedImage(image.camera, image.band and (image.band.low, image.band.high))
+            FittedImage(image.camera, (image.band.low, image.band.high) if image.band else None)
             for image in self.setup.observation.inputs
         )
         return Coverage(
@@ -131,6 +136,7 @@ class SensitivityMap:
             images=images,
             band=band_union(image.band for image in images),
             uncalibrated=self.uncalibrated,
+            sky=self._sky,
             extent_grid=self.extent_grid,
         )
 
@@ -142,14 +148,27 @@ class SensitivityMap:
     @cached_property
     def response(self) -> ResponseMatrix | None:
         """Area by true and fitted amplitude, in the last of `units`. None for the box method."""
-        if not self.sums:
-            return None
+        if self._sky is None:
+            return self._isolated_response if self.sums else None
+        return self._sky.response(self._columns(list(self.units)[-1]))
+
+    @cached_property
+    def _isolated_response(self) -> ResponseMatrix:
         sums = self.sums["RATE" if self.rate else "COUNTS"]
         return response_matrix(sums.scaled(1 / self.rate_per_flux) if self.rate_per_flux else sums)
 
+    @cached_property
+    def _sky(self) -> CrowdedSky | None:
+        if self.crowding is None:
+            return None
+        crowding = self.crowding.scaled(1 / (self.rate_per_flux or 1))
+        return CrowdedSky(crowding, lambda: self._isolated_response)
+
     def meaning(self, curve: str) -> str:
         """Words for what a curve's limit is."""
-        return self.setup.method.meaning(Curve.from_name(curve))
+        own = Curve.from_name(curve)
+        sky = f" {self.crowding.words if self.crowding else ISOLATED}" * (own.kind == "C")
+        return self.setup.method.meaning(own) + sky
 
     def summary(self, *, notes: bool = True) -> str:
         """What `make-sensmap` prints: area, limits, calibration, flags and assumptions."""

@@ -1,15 +1,29 @@
 """The main job: from background maps to limits and sky coverage."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from sensmap.api.map_result import SensitivityMap
 from sensmap.astropy_types import takes_astropy
 from sensmap.compiled.threads import run_in_threads
+from sensmap.coverage.crowded import crowded_columns
+from sensmap.coverage.extent_grid import ExtentGrid
+from sensmap.coverage.field_crowding import field_crowding, has_own_sources
+from sensmap.coverage.hdus import Columns
 from sensmap.coverage.tables import coverage_table
+from sensmap.crowding.completeness import crowding_factors
+from sensmap.crowding.effects import Crowding
 from sensmap.io.images import ImageSource
 from sensmap.io.progress import progress_bar
+from sensmap.maps.curves import MEAN, Curve
+from sensmap.maps.flags import Flag
+from sensmap.maps.limits import LimitMaps
 from sensmap.maps.methods.choice import DEFAULT_METHOD
+from sensmap.maps.methods.psf_fit import further_extents
 from sensmap.observation.map_options import Setup, load_setup
 
 
@@ -33,6 +47,8 @@ def sensitivity_map(
     select: Any = None,
     spectrum: Any = None,
     exposure_time: float | None = None,
+    extent: float | Iterable[float] | None = None,
+    ext_ml: float | None = None,
     sources: Any = None,
     counts: Any = None,
     prior: Any = None,
@@ -84,6 +100,11 @@ def sensitivity_map(
         bands' shares and the PSF's energy. By default the mission's catalogue spectrum.
     exposure_time
         Scale background and exposure so that the highest exposure is this many seconds.
+    extent
+        The core radius, in arcsec, of a β model to take the point's place. With several, the maps
+        are those of the first, and `extent_grid` has the selection function of all.
+    ext_ml
+        With `extent`, the likelihood at which the source must also be classed as extended.
     sources
         The field's own source list, whose sources crowd out others; ``"none"`` is an empty sky.
         By default a typical extragalactic sky, where band and flux are known. Crowding changes only
@@ -96,8 +117,8 @@ def sensitivity_map(
     include, exclude
         Region files that limit which pixels are reported and counted. They leave the fit alone.
     method
-        ``"aperture"`` detects by the counts in a circle instead, and ``"box"`` gives esensmap's
-        3 × 3 Poisson recipe, for comparison with old maps.
+        ``"aperture"`` detects by the counts in a circle instead, ``"band-fit"`` by one band's own
+        likelihood, and ``"box"`` by esensmap's 3 × 3 Poisson recipe, to compare with old maps.
     eef, false_probability
         For apertures: the share of the local PSF that the circle holds, by default 0.75; and the
         chance that the background alone is detected in it, by default 4e-6.
@@ -129,7 +150,11 @@ def solve_setup(
 ) -> SensitivityMap:
     """`sensitivity_map`, for inputs that `load_setup` or `reload_setup` has already read."""
     setup.check_something_is_reported()
-    field = setup.observation.field
+    field, crowding = setup.observation.field, field_crowding(setup)
+    if has_own_sources(setup):
+        from sensmap.detection.own_sources import find_own_sources  # It brings scipy.ndimage.
+
+        field = find_own_sources(setup).field()
     with progress_bar(field.shape[0], "row", show=progress) as advance:
         limits = setup.method.limit_maps(
             field,
@@ -141,13 +166,18 @@ def solve_setup(
         )
     sums = {name.upper(): sums for name, sums in limits.populations.items()}
     maps = {"COUNTS": limits.counts} | ({"RATE": limits.rate} if limits.rate else {})
-    tables = run_in_threads(
-        lambda quantity: coverage_table(maps[quantity], setup.pixel_area, sums.get(quantity)),
-        maps,
-        threads,
-    )
-    columns = dict(zip(maps, tables, strict=True))
-    return SensitivityMap(
+    if crowding is not None:
+        _crowd_maps(limits, setup.curves, crowding)
+
+    def table(quantity: str) -> Columns:
+        columns = coverage_table(maps[quantity], setup.pixel_area, sums.get(quantity))
+        if crowding is None or quantity == list(maps)[-1]:
+            return crowded_columns(columns, crowding)
+        counts, rate = (np.log(sums[name].selection.limit) @ sums[name].area for name in maps)
+        return crowded_columns(columns, crowding.scaled(np.exp((counts - rate) / limits.area_deg2)))
+
+    columns = dict(zip(maps, run_in_threads(table, maps, threads), strict=True))
+    result = SensitivityMap(
         setup=setup,
         counts=limits.counts,
         rate=limits.rate,
@@ -158,4 +188,22 @@ def solve_setup(
         flags=limits.flags,
         sums=sums,
         extra_images=limits.extra_images,
+        crowding=crowding,
     )
+    if further := further_extents(setup.method):
+        setups = (replace(setup, method=method) for method in further)
+        others = (solve_setup(own, threads=threads, progress=progress).coverage for own in setups)
+        result = replace(result, extent_grid=ExtentGrid.of(chain([result.coverage], others)))
+    return result
+
+
+def _crowd_maps(limits: LimitMaps, curves: Iterable[Curve], crowding: Crowding) -> None:
+    """Move the `C` curves onto the crowded sky, and flag the pixels that are too deep for that."""
+    rates = limits.rate or limits.counts
+    for curve in (curve for curve in curves if curve.kind == "C"):
+        factors = crowding_factors(crowding, curve.percent, rates[curve.name])
+        for maps in filter(None, (limits.counts, limits.rate)):
+            maps[curve.name] *= factors
+    sums = limits.populations["rate" if limits.rate else "counts"]
+    if limits.flags is not None and 0.99 * sums.selection.limit.min() < crowding.confusion_limit():
+        limits.flags[rates[MEAN.name] < crowding.confusion_limit()] |= Flag.CONFUSED.value

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.coverage.coverage import stated_error
+from sensmap.crowding.effects import sky_summary
 from sensmap.io.summaries import labelled_lines
 from sensmap.maps.curves import MEAN
 from sensmap.maps.flags import Flag
@@ -37,6 +38,8 @@ def summarise(result: "SensitivityMap", *, notes: bool) -> str:
     if isinstance(setup.method, PsfFit):
         error = stated_error(setup.calibration.stated_error, result.uncalibrated)
         lines.append(("Calibration", f"{setup.calibration.name}: {error}"))
+    if result.sums:
+        lines.append(("Crowding", sky_summary(result.crowding, setup.sky.is_empty)))
     if result.flags is not None:
         lines.append(("Flagged", _flagged(result.flags, int(np.count_nonzero(inside)))))
     if notes:

@@ -22,6 +22,7 @@ from sensmap.cli.options import (
     MAP_OPTIONS,
     OBSERVATION_OPTIONS,
     REGION_OPTIONS,
+    SKY_OPTIONS,
     add_backgrounds,
     add_options,
     add_output,
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 
 PROGRAM = "make-sensmap"
 _OUTPUT_OPTIONS = ("output", "plot", "overwrite", "quiet")
-_KEYWORDS = (*MAP_OPTIONS, "background", *_OUTPUT_OPTIONS)
+_KEYWORDS = (*MAP_OPTIONS, *SKY_OPTIONS, "background", *_OUTPUT_OPTIONS)
 
 
 def main(argv: Sequence[str] | None = None, *, program: str | None = None) -> int:
@@ -55,6 +56,7 @@ def _parser() -> Parser:
     add_backgrounds(parser)
     add_options(parser.add_argument_group("the observation"), *OBSERVATION_OPTIONS)
     add_options(parser.add_argument_group("the limits"), *CURVE_OPTIONS, *REGION_OPTIONS)
+    add_options(parser.add_argument_group("the other sources"), *SKY_OPTIONS)
     output = parser.add_argument_group("the output")
     add_output(output, "the FITS file (default: <stem>_sensmap.fits in this folder)")
     add_options(output, "plot", "quiet")

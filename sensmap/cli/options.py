@@ -21,7 +21,7 @@ OBSERVATION_OPTIONS = (
 #: The keywords of `choose_method`.
 CURVE_OPTIONS = (
     *("detml", "percentiles", "completeness", "calibration"),
-    *("method", "eef", "false_probability"),
+    *("method", "eef", "false_probability", "extent", "ext_ml"),
 )
 SKY_OPTIONS = ("sources", "counts", "prior")
 REGION_OPTIONS = ("include", "exclude")
@@ -32,6 +32,11 @@ MAP_OPTIONS = (*OBSERVATION_OPTIONS, *CURVE_OPTIONS, *REGION_OPTIONS, "threads")
 def positive_integer(text: str) -> int:
     """An argparse type."""
     return _integer(text, least=1)
+
+
+def numbers(text: str) -> list[float]:
+    """An argparse type."""
+    return [float(word) for word in text.split(",")]
 
 
 def _integer(text: str, least: int = 0) -> int:
@@ -132,8 +137,8 @@ DEFINITIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "method": _once(
         "--method",
         "NAME",
-        "psf-fit; aperture, for the counts in a circle; or box, for esensmap's 3x3 Poisson recipe "
-        "(default: psf-fit)",
+        "psf-fit; aperture, for the counts in a circle; band-fit, for one band's own likelihood; "
+        "or box, for esensmap's 3x3 Poisson recipe (default: psf-fit)",
     ),
     "eef": _once(
         "--eef",
@@ -145,6 +150,20 @@ DEFINITIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "--false-probability",
         "P",
         "the aperture's threshold: the chance that the background reaches it (default: 4e-6)",
+        type=float,
+    ),
+    "extent": _once(
+        "--extent",
+        "RC",
+        "a beta model of this core radius in arcsec, instead of a point; several, as 10,20,40 or "
+        "repeated, give a grid of flux and radius",
+        type=numbers,
+        action="extend",
+    ),
+    "ext_ml": _once(
+        "--ext-ml",
+        "T",
+        "with --extent: it must also be classed as extended, at this likelihood",
         type=float,
     ),
     "sources": _once(

@@ -11,11 +11,13 @@ from astropy.io import fits
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from sensmap.coverage.crowded import CrowdedSky
 from sensmap.coverage.curves import AreaCurve
 from sensmap.coverage.extent_grid import ExtentGrid
 from sensmap.coverage.footprint import Footprint, SkyPiece, values_at
 from sensmap.coverage.hdus import QUANTITIES, Columns, area_table, coverage_hdu, response_hdu
 from sensmap.coverage.response import ResponseMatrix
+from sensmap.crowding.effects import ISOLATED
 from sensmap.errors import SensmapError
 from sensmap.maps.flags import Flag
 
@@ -62,6 +64,9 @@ class Coverage(Mapping[str, Table]):
         What was fitted; for a survey, each pair of camera and band once. `band` is their union.
     uncalibrated
         The share of the area that is flagged as outside the calibrated range.
+    sky
+        The crowding in `AREA_TRUE` and the response, in the most physical quantity. None for an
+        empty sky, and where it was measured or is not known.
     extent_grid
         With several extents, the areas of all. The tables are those of the first.
     inputs
@@ -80,6 +85,7 @@ class Coverage(Mapping[str, Table]):
     images: tuple[FittedImage, ...] = ()
     band: Energies | None = None
     uncalibrated: float = 0.0
+    sky: CrowdedSky | None = None
     extent_grid: ExtentGrid | None = None
     inputs: list[Path] = field(default_factory=list)
     chosen: str | None = None
@@ -117,6 +123,11 @@ class Coverage(Mapping[str, Table]):
     def area_deg2(self) -> float:
         return max(curve.total for curve in self.curves.values())
 
+    @property
+    def sky_words(self) -> str:
+        """The sky that what goes by true amplitude is for, to follow "detected"."""
+        return self.sky.crowding.words if self.sky else ISOLATED
+
     @cached_property
     def curves(self) -> dict[str, AreaCurve]:
         """By name: ``MEAN``, ``PROB``, ``TRUE`` and the like, or `PLAIN`."""
@@ -142,10 +153,13 @@ class Coverage(Mapping[str, Table]):
         return values_at(pieces, ra, dec) if pieces else None
 
     def table_hdus(self) -> list[fits.BinTableHDU]:
-        """The `COVERAGE_<quantity>` extensions, then any `RESPONSE` and `EXTENT_GRID`."""
+        """Each `COVERAGE_<quantity>`, then any `RESPONSE`, `CROWDING` and `EXTENT_GRID`."""
         hdus = [coverage_hdu(self.columns[q], q, unit) for q, unit in self.units.items()]
         if (response := self.find_response()) is not None:
             hdus.append(response_hdu(response, self._last, self.units[self._last]))
+            for hdu in hdus:
+                hdu.header["MEANING"] = f"by true amplitude, sources are detected {self.sky_words}"
+        hdus += [self.sky.to_hdu(self._last, self.units[self._last])] if self.sky else []
         return hdus + ([self.extent_grid.to_hdu()] if self.extent_grid else [])
 
     def keywords(self) -> dict[str, Any]:

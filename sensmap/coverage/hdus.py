@@ -53,15 +53,27 @@ def coverage_hdu(
     return _table_hdu(columns, units, f"COVERAGE_{quantity}", quantity)
 
 
-def response_hdu(response: ResponseMatrix, quantity: str, unit: str | None) -> fits.BinTableHDU:
-    """`RESPONSE`: a row for each true amplitude, with the area in each bin of fitted amplitude."""
+def response_hdu(
+    response: ResponseMatrix,
+    quantity: str,
+    unit: str | None,
+    name: str = "RESPONSE",
+    above: NDArray | None = None,
+) -> fits.BinTableHDU:
+    """A row for each true amplitude, with the area in each bin of fitted amplitude.
+
+    `above` adds the column N_CUM, of the sources per deg² that are brighter.
+    """
     columns = {
         "S_TRUE": response.true,
         "S_FIT_LO": np.broadcast_to(response.fitted_edges[:-1], response.area.shape),
         "S_FIT_HI": np.broadcast_to(response.fitted_edges[1:], response.area.shape),
         "AREA": response.area,
     }
-    return _table_hdu(columns, [unit, unit, unit, AREA_UNIT], "RESPONSE", quantity)
+    columns |= {} if above is None else {"N_CUM": above}
+    return _table_hdu(
+        columns, [unit, unit, unit, AREA_UNIT, "deg-2"][: len(columns)], name, quantity
+    )
 
 
 def _table_hdu(

@@ -13,6 +13,7 @@ from astropy.io import fits
 from astropy.wcs import WCS
 from numpy.typing import NDArray
 
+from sensmap.coverage import crowded
 from sensmap.coverage.area_tables import area_columns, table_quantity, table_unit
 from sensmap.coverage.coverage import (
     PLAIN,
@@ -180,6 +181,9 @@ def _from_hdus(hdus: fits.HDUList, path: Path | None) -> Coverage:
         fields |= _of_map(hdus, path, mean)
     elif hdus[0].header["SMKIND"] == "SURVEY":
         fields |= _of_survey(hdus, path.parent if path and path.name == COVERAGE else None)
+    if crowded.EXTENSION in hdus:
+        hdu = hdus[crowded.EXTENSION]
+        fields["sky"] = crowded.CrowdedSky.from_hdu(hdu, _response(hdu.data))
     if EXTENSION in hdus:
         fields["extent_grid"] = ExtentGrid.from_hdu(hdus[EXTENSION])
     if "FOOTPRINT" in hdus:

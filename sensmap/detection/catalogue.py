@@ -2,6 +2,7 @@
 
 import numpy as np
 from astropy.table import Column, Table
+from numpy.typing import NDArray
 
 from sensmap.coverage.hdus import amplitude_unit
 from sensmap.detection.measurements import Entries
@@ -13,7 +14,9 @@ from sensmap.sky.frames import pixel_to_radec
 def catalogue_table(entries: Entries, observation: Observation) -> Table:
     """The table of ``sources.fits``."""
     arcsec = observation.field.images[0].geometry.pixel_arcsec
-    columns = {"ID": (np.arange(1, len(entries.x) + 1), None, "by falling likelihood")}
+    columns: dict[str, tuple[NDArray, str | None, str]] = {
+        "ID": (np.arange(1, len(entries.x) + 1), None, "by falling likelihood")
+    }
     if observation.wcs.has_celestial:
         ra, dec = pixel_to_radec(observation.wcs, entries.x, entries.y)
         columns |= {"RA": (ra, "deg", "ICRS"), "DEC": (dec, "deg", "ICRS")}

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.crowding.beam import BLEND_RADIUS
+from sensmap.crowding.measure import MODEL_DETML
 from sensmap.detection.background import Parts, fit_background, live_share
 from sensmap.detection.canvas import TILE, Canvas, Frame
 from sensmap.detection.extents import try_extents
@@ -14,21 +15,22 @@ from sensmap.detection.fitting import Bench, Rules, refit
 from sensmap.detection.light import Sources, lay_all
 from sensmap.detection.measurements import Entries, measure
 from sensmap.detection.search import find_peaks, make_filters
-from sensmap.detection.templates import tabulate_shapes
+from sensmap.detection.templates import POINT, tabulate_shapes
 from sensmap.maps.field import Field, disc_offsets
 from sensmap.maps.limits import thresholds
 from sensmap.simulation.extent import CORE_RADII, extent_gain
 from sensmap.simulation.scene import BASIS, NO_ACCEPTANCE, Scene, new_photons
 
-#: Sources are modelled down to this DET_ML, as the pipelines do, even if the list is cut higher.
-MODEL_DETML = 6.0
 DEFAULT_EXT_ML = 6.0
+#: Below this threshold, noise alone fills the field with sources.
+LEAST_DETML = 3.0
 #: In the images that are handed out, wings reach down to this share of the background.
 FAINTEST_LIGHT = 2e-4
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 10
 # A peak of the search is fitted if twice its statistic is this share of the threshold in ΔC.
 _CANDIDATE = 0.5
 _MOST_FRAGMENTS = 32
+_RUNG_EDGES = CORE_RADII * np.r_[0.5, np.sqrt(CORE_RADII[:-1] / CORE_RADII[1:])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +66,10 @@ class Detector:
         self.exposure = frame.planes(field, [image.exposure for image in images])
         highest = np.fmax(self.exposure.max(axis=(1, 2)), np.float32(1e-30))
         self.exposure /= highest[:, None, None]
-        covered = self.exposure.any(axis=0)
+        covered = self.exposure.max(axis=0) > 0
         self._tiles = np.argwhere(frame.inner(covered).any(axis=(1, 3)))
         self._shapes = shapes = tabulate_shapes(field, frame, covered)
-        self.templates = shapes.templates
+        self.templates, self.stamps = shapes.templates, shapes.stamps
 
         weights = highest * np.array([image.share for image in images])
         shares = weights / weights.sum()
@@ -89,26 +91,56 @@ class Detector:
         else:
             self._parts = Parts(self.exposure, live_share(self.exposure), cell)
 
-    def detect(self, counts: Sequence[NDArray]) -> Found:
-        """Search one counts image for each image of the field."""
+    def detect(
+        self, counts: Sequence[NDArray], known: Sources | None = None, *, keep_all: bool = False
+    ) -> Found:
+        """Search one counts image for each image of the field.
+
+        With `known` sources, only the background is fitted, and the list is empty. `keep_all` lists
+        the sources down to `MODEL_DETML`.
+        """
         canvas = self.new_canvas(self.frame.planes(self.field, list(counts)))
-        sources = self.search(canvas)
+        if known is not None:
+            fit_background(canvas, self._parts, structure=False)
+        sources = self.search(canvas) if known is None else known
         # The wings that the fits left in the background are now taken out of it.
         self.lay(canvas, sources, FAINTEST_LIGHT)
         fit_background(canvas, self._parts, structure=True)
-        sources = self._refit(canvas, sources)
-        self.lay(canvas, sources, FAINTEST_LIGHT)
+        if known is None:
+            sources = self._refit(canvas, sources)
+            self.lay(canvas, sources, FAINTEST_LIGHT)
+        else:
+            sources = sources.take(np.arange(0))
         entries = self.entries(canvas, sources)
-        listed = np.flatnonzero(entries.detml >= self.detml)
+        listed = np.flatnonzero((entries.detml >= self.detml) | keep_all)
         listed = listed[np.argsort(-entries.detml[listed], kind="stable")]
         images = self._on_field(canvas.background), self._on_field(canvas.light)
         return Found(entries.take(listed), sources.take(listed), *images)
 
-    def light(self, sources: Sources, backgrounds: Sequence[NDArray]) -> list[NDArray[np.float32]]:
-        """The counts that some sources give each image, as far as they matter on `backgrounds`."""
+    def listed(self, positions: NDArray, rates: NDArray, core_radii: NDArray) -> Sources:
+        """Sources at the field's (x, y), with core radii in pixels. Any far off it are dark."""
+        sources = Sources.at(self._on_tiles(positions), len(self.field.images))
+        is_near = np.abs(sources.pixel + self.frame.corner - positions).max(axis=1) < 1
+        sources.amplitude[...] = np.outer(rates * is_near, self.rules.weights)
+        sources.rung[...] = np.searchsorted(_RUNG_EDGES, core_radii)
+        return sources
+
+    def blend_radii(self, positions: NDArray) -> NDArray[np.float64]:
+        """At the field's (x, y), how many pixels apart two sources must be to get two entries."""
+        x, y = (np.rint(self._on_tiles(positions)).astype(int) - self.frame.margin).T // TILE
+        return self.rules.blend_radius[self.templates.index[POINT, y, x]]
+
+    def _on_tiles(self, positions: NDArray) -> NDArray[np.float64]:
+        last = np.array(self.frame.box.shape[::-1]) - self.frame.margin - 1
+        return np.clip(positions - self.frame.corner, self.frame.margin - 0.4999, last + 0.4999)
+
+    def light(
+        self, sources: Sources, backgrounds: Sequence[NDArray], faintest: float = FAINTEST_LIGHT
+    ) -> list[NDArray[np.float32]]:
+        """The counts that some sources give each image, out to that share of its background."""
         planes = self.frame.planes(self.field, list(backgrounds))
         canvas = Canvas(planes, self.exposure, planes, np.zeros_like(planes))
-        self.lay(canvas, sources.take(np.arange(len(sources.rung))), FAINTEST_LIGHT)
+        self.lay(canvas, sources.take(np.arange(len(sources.rung))), faintest)
         return self._on_field(canvas.light)
 
     def new_canvas(self, counts: NDArray[np.float32]) -> Canvas:

@@ -55,7 +55,7 @@ def write_folder(
     # Loading multiplies an exposure in cm² s by the number of images that see each band.
     bands = {image.band for image in observation.inputs}
     scale = 1 if observation.exposure_unit == "s" else len(bands) / len(headers)
-    exposures = [np.multiply(i.exposure, scale, dtype=np.float32) for i in observation.field.images]
+    exposures = [np.asarray(i.exposure, np.float32) * scale for i in observation.field.images]
     counts = [plane.astype(np.int32) for plane in planes["counts"]]
     planes = {**planes, "exposure": exposures, "counts": counts}
     settings = json.dumps(stamp(KIND) | _settings(observation, options), indent=1, default=_text)
@@ -83,7 +83,7 @@ def write_folder(
 def _settings(observation: Observation, options: Mapping[str, Any]) -> dict[str, Any]:
     """What the headers of the folder's images do not say."""
     inputs = observation.inputs
-    each = {
+    each: dict[str, list] = {
         "band": [image.band and str(image.band) for image in inputs],
         "ecf": [image.ecf for image in inputs],
         "optical_axis": [image.axis if "optical_axis" in options else None for image in inputs],

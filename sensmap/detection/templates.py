@@ -23,8 +23,8 @@ POINT = 0
 WING_STEP = 4
 _LONGEST_WING = 256
 _MOST_BYTES = 2e8
-# Beyond the first rungs, the source is wider than any change of the PSF over this many nodes.
-_FINE_RUNGS, _COARSE_NODES = 2, 4
+# Extended sources are wider than the change of the PSF over this many of a point's nodes.
+_NODE_GROUPS = (1, 3, 3, 3, *[6] * (len(CORE_RADII) - 3))
 
 
 class Templates(NamedTuple):
@@ -78,14 +78,11 @@ def tabulate_shapes(field: Field, frame: Frame, covered: NDArray[np.bool_]) -> S
         knots = needed_oversampling(stamps.reshape(-1, 3, len(offsets))) // 2
         layout = SplineLayout(int(radius), knots)
         each = len(images) * (layout.stride**2 + 4 * len(far))
-        if len(places) == 1 or len(places) * (_FINE_RUNGS + 1) * each <= _MOST_BYTES:
+        if len(places) == 1 or 2 * len(places) * each <= _MOST_BYTES:
             break
         group += 1
 
-    rungs = range(len(CORE_RADII) + 1)
-    nodes = [
-        tile_nodes.of(group if rung < _FINE_RUNGS else group * _COARSE_NODES) for rung in rungs
-    ]
+    nodes = [tile_nodes.of(group * coarser) for coarser in _NODE_GROUPS]
     starts = np.cumsum([0, *(len(places) for places, _ in nodes)])
     spline = np.empty((starts[-1], len(images), layout.stride * (layout.stride // 4 - 3)), "f4")
     wings = np.empty((starts[-1], len(images), len(far)), np.float32)

@@ -1,6 +1,6 @@
 """The arrays of one fit: everything that the maps and the simulations see of the files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -54,11 +54,31 @@ class Image:
 
 
 @dataclass(frozen=True, eq=False)
+class Neighbours:
+    """A field's own sources.
+
+    Attributes
+    ----------
+    backgrounds
+        Each image's background with their light.
+    rivals
+        At each pixel, the rate that a source must outshine to get an entry of its own; mostly zero.
+    """
+
+    backgrounds: tuple[NDArray[np.floating], ...]
+    rivals: NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
 class Field:
-    """Images on one pixel grid that are fitted together, within `ecut` pixels of a source."""
+    """Images on one pixel grid that are fitted together, within `ecut` pixels of a source.
+
+    `neighbours` change what happens to a source of a true amplitude, and nothing else.
+    """
 
     images: tuple[Image, ...]
     ecut: float = DEFAULT_ECUT
+    neighbours: Neighbours | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -75,6 +95,14 @@ class Field:
         for image in self.images[1:]:
             covered |= image.usable(window)
         return covered
+
+    @property
+    def lit(self) -> "Field":
+        """The field whose backgrounds hold its neighbours' light."""
+        if self.neighbours is None:
+            return self
+        pairs = zip(self.images, self.neighbours.backgrounds, strict=True)
+        return Field(tuple(replace(image, background=lit) for image, lit in pairs), self.ecut)
 
     @property
     def psf_label(self) -> str:

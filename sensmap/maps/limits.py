@@ -13,14 +13,18 @@ from sensmap.compiled.lanes import WIDTH
 from sensmap.compiled.threads import mixed_thread_count, run_in_threads
 from sensmap.errors import SensmapError
 from sensmap.maps.curves import Curve
+from sensmap.maps.dips import near_dips
 from sensmap.maps.extent import Extent
 from sensmap.maps.field import Field
+from sensmap.maps.fixed_position import FIXED_POSITION, fix_position
+from sensmap.maps.flags import Flag
 from sensmap.maps.kernel import solver
 from sensmap.maps.kernel.blocks import Plan, load_block, plan_blocks, plan_pixels
 from sensmap.maps.kernel.discs import new_segment
 from sensmap.maps.kernel.series import new_series
+from sensmap.maps.neighbours import among_neighbours
 from sensmap.maps.pixel_kinds import PixelKinds
-from sensmap.maps.selection import Selection
+from sensmap.maps.selection import Selection, complete_at
 from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml
 
 MAX_DETML = 1e6
@@ -274,10 +278,30 @@ def _solve_block(
 
         planes = feature_planes(block, plan, field, extent, question)
         emulate_block(planes, question, extent.ext_ml is not None, out)
+    if calibration is FIXED_POSITION:
+        fix_position(out, question)
     for plane in rates:
         out[plane] /= block.exposure_unit
     out[solver.COUNTS_PER_RATE] *= block.exposure_unit
-    return out[:, : plan.wanted.shape[0], : plan.wanted.shape[1]]
+    out = out[:, : plan.wanted.shape[0], : plan.wanted.shape[1]]
+    if not field.has_exposure:
+        doubtful = near_dips(field, plan.window) & (out[solver.N_IMAGES] > 0)
+        out[solver.FLAGS][doubtful] += Flag.UNKNOWN_EXPOSURE.value
+    if field.neighbours is not None:
+        lit = _solve_block(field.lit, plan, calibration, extent, question, rates)
+        _allow_for_neighbours(out, lit, field.neighbours.rivals[plan.window], question)
+    return out
+
+
+def _allow_for_neighbours(
+    out: NDArray, lit: NDArray, rivals: NDArray, question: solver.Question
+) -> None:
+    planes, solved = slice(solver.SELECTION, solver.CURVES), out[solver.SELECTION] > 0
+    alone, raised = (Selection(*each[planes, solved]) for each in (out, lit))
+    out[planes, solved] = crowded = among_neighbours(alone, raised, rivals[solved])
+    first = solver.CURVES + len(question.percentile_probits)
+    for plane, probit in enumerate(question.completeness_probits, start=first):
+        out[plane, solved] = complete_at(crowded, probit)
 
 
 def _copy_into(maps: LimitMaps, plan: Plan, out: NDArray, planes: dict[str, int]) -> None:

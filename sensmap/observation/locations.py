@@ -14,8 +14,19 @@ from sensmap.io.fitsfiles import split_extension
 from sensmap.io.images import is_one_image
 from sensmap.missions.bands import Band
 
-FILE_OPTIONS = ("background", "exposure", "mask", "psf", "calibration", "include", "exclude")
-_CALIBRATION_WORDS = ("measured", "none", "closed-form")
+FILE_OPTIONS = (
+    "background",
+    "exposure",
+    "mask",
+    "psf",
+    "calibration",
+    "include",
+    "exclude",
+    "sources",
+    "counts",
+    "prior",
+)
+_WORDS = {"calibration": ("measured", "none", "closed-form"), "sources": ("none",)}
 _WILDCARD = re.compile(r"[*?[]")
 # FITS cuts long strings into pieces, and readers disagree on these characters at a cut.
 _HEADER_SAFE = {ord(character): f"\\u{ord(character):04x}" for character in " '&\x7f"}
@@ -55,7 +66,7 @@ def _located(option: str, value: Any) -> Any:
 
 
 def _located_text(option: str, text: str) -> Location | str:
-    if option not in FILE_OPTIONS or (option == "calibration" and text in _CALIBRATION_WORDS):
+    if option not in FILE_OPTIONS or text.lower() in _WORDS.get(option, ()):
         return text
     path, extension = split_extension(text)
     if os.path.exists(path):  # noqa: PTH110

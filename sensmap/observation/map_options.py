@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from sensmap.calibration.choice import Calibration
 from sensmap.errors import SensmapError
 from sensmap.maps.curves import Curve
+from sensmap.maps.methods.band_fit import BandFit
 from sensmap.maps.methods.base import Method
 from sensmap.maps.methods.choice import METHOD_OPTIONS, choose_method
 from sensmap.maps.methods.psf_fit import DEFAULT_DETML as DEFAULT_DETML
 from sensmap.maps.methods.psf_fit import psf_fit_of
+from sensmap.missions.registry import mission_of
 from sensmap.observation.detection_folders import expand_detection_folder
 from sensmap.observation.loading import load_observation
 from sensmap.observation.locations import file_state, located, locations
@@ -25,6 +27,7 @@ from sensmap.sky.regions import region_mask
 
 #: The value of `sources` for an empty sky.
 NO_SOURCES = "none"
+SKY_OPTIONS = ("sources", "counts", "prior")
 
 
 class SkyOptions(NamedTuple):
@@ -33,6 +36,8 @@ class SkyOptions(NamedTuple):
     sources: Any = None
     counts: Any = None
     prior: Any = None
+    #: Whether `counts` are a folder's own, which a method without crowding passes over.
+    is_default: bool = False
 
     @property
     def is_empty(self) -> bool:
@@ -85,8 +90,9 @@ def load_setup(
     background: Any, *, include: Any = None, exclude: Any = None, **options: Any
 ) -> Setup:
     """Check the options of `sensitivity_map`, and read the files that they name."""
+    has_counts = bool(as_list(options.get("counts")))
     background, options = expand_detection_folder(background, options)
-    sky = {key: options.pop(key, None) for key in SkyOptions._fields}
+    sky = {key: options.pop(key, None) for key in SKY_OPTIONS}
     method, curves, method_options = choose_method(options)
     observation_options = {key: options[key] for key in options if key not in METHOD_OPTIONS}
     given = observation_options | method_options | sky | {"include": include, "exclude": exclude}
@@ -96,12 +102,14 @@ def load_setup(
 
     observation = load_observation(background, **observation_options)
     _check_is_no_result(observation)
+    if isinstance(method, BandFit):
+        method = method.with_dof(mission_of(observation.inputs[0].camera).band_likelihood_dof)
     frame = observation.wcs, observation.field.shape
     reported = region_mask(include, exclude, *frame, observation.header)
     paths = [*observation.paths, *(place.real for place in locations(options))]
     paths += [path.resolve() for path in as_list(sky["counts"]) if isinstance(path, Path)]
     files = {path: file_state(path) for path in paths if not path.is_dir()}
-    area = pixel_areas(*frame)
+    area, sky["is_default"] = pixel_areas(*frame), not has_counts
     return Setup(observation, method, curves, reported, area, options, files, SkyOptions(**sky))
 
 

@@ -1,6 +1,8 @@
 """The files that go to emldetect for a calibration, and the source lists that come back."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 from astropy.io import fits
@@ -8,9 +10,12 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from sensmap.catalogues.reading import read_catalogue
+from sensmap.compiled.threads import run_in_threads
 from sensmap.errors import SensmapError
+from sensmap.io.atomic import PathLike, atomic_write, check_output
 from sensmap.io.hdus import frame_header, observation_cards
-from sensmap.io.outputs import stamp, stamped_primary
+from sensmap.io.images import read_image
+from sensmap.io.outputs import stamp, stamped_primary, write_fits
 from sensmap.io.tables import TableSource
 from sensmap.missions.registry import find_camera
 from sensmap.observation.records import Observation
@@ -25,11 +30,14 @@ _MATCH_PIXELS = 5
 _PHYSICAL_CENTRE = 25921
 
 
-def counts_header(observation: Observation) -> fits.Header:
+def counts_header(observation: Observation, image: int = 0) -> fits.Header:
     """For a simulated image: the observation's own keywords, and those that eboxdetect needs."""
     header = frame_header(observation.wcs, observation.header)
     header.extend(observation_cards(observation.header))
-    header.setdefault("EXP_ID", f"{observation.inputs[0].obs_id or '0' * 10}001")
+    inputs = observation.inputs[image]
+    if image and inputs.background.spec:  # The observation's own keywords are the first image's.
+        header.extend(observation_cards(read_image(inputs.background.spec).header), update=True)
+    header.setdefault("EXP_ID", f"{inputs.obs_id or '0' * 10}001")
     transform = to_physical(header)
     if transform is None:  # The pipeline's maps have lost it.
         step = observation.field.images[0].geometry.pixel_arcsec / DETECTOR_UNIT_ARCSEC
@@ -37,6 +45,24 @@ def counts_header(observation: Observation) -> fits.Header:
         transform[:2, 2] = _PHYSICAL_CENTRE - step * observation.wcs.wcs.crpix
     header.update(physical_cards(transform, physical_axis(header)) | stamp(KIND))
     return header
+
+
+def write_files(
+    folder: PathLike,
+    files: Mapping[str, Callable[[], fits.HDUList]],
+    *,
+    overwrite: bool,
+    inputs: Collection[Path],
+    threads: int | None,
+) -> list[Path]:
+    """Make and write each named file in a folder. If one cannot be written, none is."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    paths = [check_output(Path(folder, name), overwrite=overwrite, inputs=inputs) for name in files]
+    with ExitStack() as pending:
+        temporaries = {path.name: pending.enter_context(atomic_write(path)) for path in paths}
+        for _ in run_in_threads(lambda n: write_fits(files[n](), temporaries[n]), files, threads):
+            pass
+    return paths
 
 
 def position_list(observation: Observation, nodes: Nodes) -> fits.HDUList:
