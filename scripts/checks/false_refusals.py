@@ -4,7 +4,7 @@
 
 Sources from known counts are placed on the tutorial's fields, at random or clustered. Each gets
 its fitted flux and DET_ML from Poisson counts in a disc, with none of the selection model that
-the coverage was summed from.
+the coverage was summed from. Then come lists that the reference fit made from photons.
 """
 
 import argparse
@@ -23,6 +23,7 @@ import sensmap
 from sensmap.catalogues.reading import read_catalogue
 from sensmap.population.matching import MatchOptions, match_catalogue
 from sensmap.population.report import Report
+from sensmap.simulation.sources import observe_sources
 
 #: RA and Dec of a box round the tutorial's pointings.
 BOX = np.array([(149.65, 150.70), (1.65, 2.70)])
@@ -86,6 +87,34 @@ def mock_catalogue(rng, coverage, number, sky="uniform", box=BOX):
     fitted, detml = observe(rng, true / limits, 10 ** rng.uniform(0, 2.5), coverage.detml)
     table = Table({"RA": ra, "DEC": dec, "FLUX": fitted * limits, "DET_ML": detml})
     return table[detml >= coverage.detml]
+
+
+def fitted_catalogue(rng, maps, number):
+    """As `mock_catalogue`, on one map, with photons that the reference fit is run on."""
+    limits, per_flux = maps.flux["MEAN"], maps.rate_per_flux
+    pixels = rng.choice(np.argwhere(limits > 0)[:, ::-1], number)
+    local = limits[pixels[:, 1], pixels[:, 0]].astype(float)
+    true = draw_fluxes(rng, number, np.nanmin(limits), np.nanmedian(limits))
+    field = maps.setup.observation.field
+    rate, delta_c = observe_sources(field, pixels, true * per_flux, local * per_flux, rng)
+    ra, dec = maps.wcs.pixel_to_world_values(*(pixels + rng.uniform(-0.5, 0.5, pixels.shape)).T)
+    detml = sensmap.detml_from_delta_c(np.fmax(delta_c, 0))
+    return Table({"RA": ra, "DEC": dec, "FLUX": rate / per_flux, "DET_ML": detml})[detml >= 6]
+
+
+def check_fitted(rng):
+    """From a few counts at the limit to hundreds: whole lists, and parts of them."""
+    for seconds in (200, 2_000, 20_000, 500_000):
+        pointing = sensmap.synthetic_pointing(exposure=seconds)
+        images = {"exposure": pointing.exposure, "mask": pointing.mask}
+        maps = sensmap.sensitivity_map(pointing.background, **images)
+        table, causes = fitted_catalogue(rng, maps, 4000), []
+        for size in (*[40] * 5, *[150] * 4, len(table)):
+            part = table[rng.permutation(len(table))[:size]]
+            for columns in (part.colnames, ["RA", "DEC", "FLUX"], ["FLUX"]):
+                causes.append(verdict(part[columns], maps.coverage))
+        refused = list(filter(None, causes))
+        print(f"reference fit, {seconds} s: {len(refused)} of {len(causes)} refused", *refused)
 
 
 def verdict(table, coverage, **options):
@@ -171,6 +200,7 @@ def main():
             span = f"{min(sizes)} to {max(sizes)} sources"
             print(f"{sky}: {causes.total()} of {args.mocks} refused; {span}")
             print(*(f"    {cause}\n" for cause in causes), sep="", end="")
+        check_fitted(rng)
         survey = fields["survey"]
         for size in (100, 400):
             tables = [

@@ -139,7 +139,7 @@ def too_faint(observed: Observed) -> str | None:
     """Many sources where the coverage can hardly detect any."""
     log_flux, curve = observed.log_flux, observed.curve.above(-np.inf)
     shifted = log_flux + np.log10(TOLERANCE)
-    in_foot = curve.area(shifted) <= 0.15 * curve.area(shifted + 0.3)
+    in_foot = np.isfinite(shifted) & (curve.area(shifted) <= 0.15 * curve.area(shifted + 0.3))
     count = int(np.sum(in_foot | (log_flux - observed.log_limit < np.log10(_FAR_BELOW))))
     total = int(np.isfinite(log_flux).sum())
     if count == 0 or bdtrc(count - 1, total, _RARE) > CHANCE:

@@ -10,9 +10,12 @@ from astropy.table import Table, vstack
 import sensmap
 from scripts.checks import false_refusals as mocks
 from sensmap import SensmapError
+from sensmap.catalogues.reading import read_catalogue
 from sensmap.cli.main import main
 from sensmap.coverage.reading import read_coverage
 from sensmap.population.example_catalogue import true_counts
+from sensmap.population.matching import MatchOptions, match_catalogue
+from sensmap.population.report import Report
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*left out")
 PART = "fk5;box(150.0,2.17,0.35d,1.0d,0)"
@@ -192,3 +195,12 @@ def test_matching_mocks_pass(whole, sky):
     rng = np.random.default_rng(7)
     tables = [mocks.mock_catalogue(rng, whole, size, sky) for size in (600, 2000, 6000)]
     assert [mocks.verdict(table, whole) for table in tables] == [None] * 3
+
+
+def test_sources_without_fluxes_are_tested_by_position_alone(sources, whole):
+    def match(table):
+        return match_catalogue(read_catalogue(table), whole, Report(), MatchOptions(None))
+
+    assert len(match(sources).sources) == len(match(sources[["ID"]]).sources) == len(sources)
+    with pytest.raises(SensmapError, match="has no sources"):
+        match(sources[sources["RA"] > 150.2])
