@@ -12,6 +12,8 @@ from .api.probe import expected_detections as expected_detections
 from .api.probe import probe as probe
 from .api.probe import probe_position as probe_position
 from .api.sensitivity import sensitivity_map as sensitivity_map
+from .api.simulate import simulate as simulate
+from .api.simulate import write_skies as write_skies
 from .api.survey import SurveyCoverage as SurveyCoverage
 from .api.survey import survey_coverage as survey_coverage
 from .api.upper_limit_map import UpperLimitMap as UpperLimitMap

@@ -93,6 +93,7 @@ def written(tutorial):
         run(f"sensmap upper-limits {seen} --sources none --method aperture -o upper.fits")
         Path("epochs.csv").write_text("pointing,counts,exposure\na,demo/counts.fits,demo/exp.fits")
         run("sensmap upper-limits epochs.csv --at 150.02,2.01 -o curve.ecsv")
+        run(f"sensmap simulate {field} --skies 2 --threads 1 -o skies.fits")
         run("sensmap coverage field.fits -o area.fits")
     files = [path for path in tutorial.rglob("*") if path.suffix in (".fits", ".ecsv", ".FTZ")]
     return {read_kind(path): path for path in sorted([*files, tutorial / "coverage/pointings.csv"])}

@@ -30,8 +30,9 @@ PUBLIC = """
     LuminosityModel Prior SensitivityMap SensmapError SurveyCoverage UpperLimitMap __version__
     calibrate conditional_mean conditional_variance delta_c_from_detml detect detml_from_delta_c
     dispersion_correction expected_detections extent_grid lognlogs luminosity_function
-    mean_correction plot_file probe probe_position reload_setup sensitivity_map sky_coverage
-    survey_coverage synthetic_pointing upper_limits validate write_example write_injections
+    mean_correction plot_file probe probe_position reload_setup sensitivity_map simulate
+    sky_coverage survey_coverage synthetic_pointing upper_limits validate write_example
+    write_injections write_skies
 """
 
 

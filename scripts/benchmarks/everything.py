@@ -108,6 +108,15 @@ JOBS = [
     Job(sensmap.extent_grid, "", PIXELS, lambda w: call(w.extended_maps)),
     Job(UPPER, "map", PIXELS, observed, "upper-limits"),
     Job(UPPER, "positions", "100, 10⁴, 10⁵", lambda w: observed(w, at=w.sources), "upper-limits"),
+    Job(sensmap.simulate, "10 skies", PIXELS, lambda w: field(w, skies=10), "simulate"),
+    Job(
+        sensmap.write_skies,
+        "10 skies",
+        PIXELS,
+        lambda w: field(w, folder=w.folder / "skies", skies=10),
+        "simulate",
+        None,
+    ),
     Job(sensmap.validate, "", PIXELS, field, "validate"),
     Job(sensmap.calibrate, "", PIXELS, field, "calibrate"),
     Job(

@@ -20,6 +20,7 @@ COMMANDS = {
     "example": "write a synthetic field and a small survey to try things on",
     "detect": "find sources and the background in counts images",
     "validate": "check a field's limits by injection and recovery",
+    "simulate": "draw whole skies on a field, and search them blindly",
     "calibrate": "measure a residual grid, against our fitter or your emldetect",
     "survey": "coverage of many overlapping pointings",
     "coverage": "area curve from any limit map",

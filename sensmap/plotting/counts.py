@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 from numpy.typing import NDArray
 
+from sensmap.coverage.hdus import amplitude_unit
+from sensmap.coverage.reading import recorded_band
 from sensmap.errors import SensmapError
 from sensmap.io.tables import numbers
 from sensmap.plotting.captions import shared_and_own
@@ -27,15 +29,18 @@ from sensmap.plotting.style import (
 
 #: Each panel's column, the power of S that it is drawn with, and its label.
 _PANELS = {"cumulative": ("N_CUM", 0, "N(≥S)"), "differential": ("DN_DS", 1, "S dN/dS")}
+_FLUX_UNIT = amplitude_unit("FLUX")
 _BELOW: Any = "outside lower center"
 
 
-def draw_counts(table: Table, *, panel: str | None = None) -> Figure:
+def draw_counts(table: Table, *, panel: str | None = None, standard_counts: bool = False) -> Figure:
     """Cumulative and differential counts, Euclidean-normalised if the table's meta asks."""
-    return overlay_counts({"": table}, panel=panel)
+    return overlay_counts({"": table}, panel=panel, standard_counts=standard_counts)
 
 
-def overlay_counts(tables: Mapping[str, Table], *, panel: str | None = None) -> Figure:
+def overlay_counts(
+    tables: Mapping[str, Table], *, panel: str | None = None, standard_counts: bool = False
+) -> Figure:
     """`draw_counts` for several tables by label, each in its own colour."""
     every, chosen = list(tables.values()), choose_panel(panel, list(_PANELS))
     units = {amplitude_label(each["S"].unit) for each in every if each["S"].unit is not None}
@@ -47,6 +52,8 @@ def overlay_counts(tables: Mapping[str, Table], *, panel: str | None = None) -> 
     tilt = 1.5 if every[0].meta.get("EUCLID") else 0
     scaled = f"(S / 10$^{{{decade:.0f}}}$)$^{{1.5}}$ " if tilt else ""
     shown = [_PANELS[chosen]] if chosen else list(_PANELS.values())
+
+    standard = _standard_counts(every, flux) if standard_counts else None
 
     with paper_figure(ONE_COLUMN if chosen else TWO_COLUMNS, 3.4) as figure:
         panels = figure.subplots(1, len(shown), squeeze=False)[0]
@@ -60,11 +67,31 @@ def overlay_counts(tables: Mapping[str, Table], *, panel: str | None = None) -> 
                 factor = x**power * (x / 10**decade) ** tilt
                 legend |= _draw_one(axes, table, name, factor, colour, plain_text(label))
                 points.append(interval(table, name) * factor)
+            if standard is not None:
+                x = standard["S"].data
+                y = standard[name].data * x**power * (x / 10**decade) ** tilt
+                legend[standard.meta["NAME"]] = axes.plot(x, y, ":", color="0.3")[0]
             _follow_data(axes, flux, np.hstack(points))
         figure.suptitle(title, size="medium")
         across = 1 if chosen else min(len(legend), 3)
         figure.legend(legend.values(), list(legend), loc=_BELOW, ncols=across)
     return figure
+
+
+def _standard_counts(tables: list[Table], flux: NDArray) -> Table:
+    """Those that crowding takes for a typical sky, in the tables' band."""
+    from sensmap.crowding.typical_sky import typical_counts
+
+    bands = set(filter(None, (recorded_band(each.meta) for each in tables)))
+    if len(bands) != 1 or any(each["S"].unit not in (None, _FLUX_UNIT) for each in tables):
+        raise SensmapError("--standard-counts needs counts by flux, in one band that they record")
+    (band,) = bands
+    counts = typical_counts(band)
+    s = np.exp(counts.log_s)
+    columns = {"S": s, "N_CUM": counts.above, "DN_DS": -np.gradient(counts.above, counts.log_s) / s}
+    scaled = "" if band in (((0.5, 2),), ((2, 8),)) else ", scaled to the band"
+    table = Table(columns, meta={"NAME": f"Lehmer et al. 2012{scaled}"})
+    return table[(flux.min() / 2 < s) & (s < 2 * flux.max())]
 
 
 def _draw_one(

@@ -40,6 +40,7 @@ FILE_DRAWERS = {
     "MAP": "maps:draw_map_file",
     "MOC": "healpix:draw_moc_file",
     "MOSAIC": "maps:draw_map_file",
+    "SIMULATION": "simulation:draw_simulation_file",
     "SURVEY": "surveys:draw_survey_file",
     "UPPERMAP": "upper_limits:draw_upper_map_file",
 }
@@ -48,7 +49,7 @@ OVERLAY_DRAWERS = {
     "LOGNLOGS": "counts:overlay_counts",
     "XLF": "luminosity:overlay_luminosity_functions",
 }
-_WITH_AREAS = {"COVERAGE", "MAP", "MOSAIC", "SURVEY"}
+_WITH_AREAS = {"COVERAGE", "MAP", "MOSAIC", "SIMULATION", "SURVEY"}
 
 
 def draw_table(kind: str, table: Table, **options: Any) -> "Figure":

@@ -52,3 +52,13 @@ def test_a_luminosity_function_is_solid_only_across_its_sources():
     assert axes.texts[0].get_text().startswith("1.5 < z < 2.5")
     with pytest.raises(SensmapError, match=r"a redshift from 0\.5 to 2\.5"):
         draw_luminosity_function(table, panel="3")
+
+
+def test_the_standard_counts_are_the_published_ones():
+    figure = draw_counts(counts(), panel="differential", standard_counts=True)
+    (line,) = [line for line in figure.axes[0].lines if line.get_linestyle() == ":"]
+    # Lehmer's AGN and galaxies in 0.5-2 keV, at 1e-15.
+    published = 169.56 * 0.1**-0.49 + 2.82 * 0.1**-1.22
+    assert np.interp(1e-15, *line.get_data()) == pytest.approx(published, rel=0.01)
+    with pytest.raises(SensmapError, match="needs counts by flux"):
+        draw_counts(counts("count"), standard_counts=True)
