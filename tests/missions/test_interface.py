@@ -80,7 +80,8 @@ def test_a_new_mission_is_one_module(kestrel, tmp_path):
     assert [i.ecf for i in observation.inputs] == pytest.approx([0.75, 2.25, 0.75])
     assert observation.field.images[0].geometry.axis == pytest.approx((7, 9))
     assert [path.name for path in folder_counts(tmp_path, "right")] == ["k_r1_counts.fits"]
-    assert np.nanmin(sensmap.sensitivity_map(tmp_path, select="right").flux["MEAN"]) > 0
+    result = sensmap.sensitivity_map(tmp_path, select="right", sources="none")
+    assert np.nanmin(result.flux["MEAN"]) > 0
 
 
 @pytest.mark.parametrize(
