@@ -14,6 +14,7 @@ from sensmap.io.atomic import PathLike
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.field import Field
 from sensmap.maps.methods.base import Method
+from sensmap.missions.ecf import ECF_UNIT
 from sensmap.observation.map_options import Setup
 from sensmap.observation.moved_inputs import InputFinder
 from sensmap.sky.caps import find_neighbours
@@ -109,7 +110,8 @@ def covering_fits(
 
     @lru_cache(maxsize=2)
     def load(pointing: Pointing) -> Setup:
-        return pointing.load(InputFinder(Path(folder), old_folder, pointing.digests).find)
+        setup = pointing.load(InputFinder(Path(folder), old_folder, pointing.digests).find)
+        return _in_recorded_rate(setup, pointing)
 
     found = [
         _Hits(pointings[hits.number], hits.indices, hits.x, hits.y)
@@ -119,6 +121,19 @@ def covering_fits(
         yield from _joint_fits(found, len(ra), load)
     else:
         yield from _single_fits(found, len(ra), load, overlap, threads)
+
+
+def _in_recorded_rate(setup: Setup, pointing: Pointing) -> Setup:
+    """Version 0.1 summed the ECFs of all images, even those of one camera and band."""
+    observation = setup.observation
+    if not (observation.total_ecf and pointing.rate_per_flux):
+        return setup
+    scale = observation.total_ecf * ECF_UNIT / pointing.rate_per_flux
+    if np.isclose(scale, 1):
+        return setup
+    images = tuple(replace(image, share=scale * image.share) for image in observation.field.images)
+    field = replace(observation.field, images=images)
+    return replace(setup, observation=replace(observation, field=field))
 
 
 def _single_fits(

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -63,3 +65,13 @@ def test_inputs_may_move_with_the_survey_but_not_change(tmp_path):
     (new / "out/inputs.json").write_text("{")
     with pytest.raises(SensmapError, match="missing or damaged"):
         list(covering_fits(new / "out", 150, 2))
+
+
+def test_a_record_with_another_sum_of_ecfs_gives_the_same_fluxes(tmp_path):
+    folder = run(tmp_path, [write_pointing(tmp_path, "a")]).folder
+    (before,) = covering_fits(folder, 150, 2)
+    record = json.loads((folder / "inputs.json").read_text())
+    record["pointings"][0]["rate_per_flux"] *= 2
+    (folder / "inputs.json").write_text(json.dumps(record))
+    (after,) = covering_fits(folder, 150, 2)
+    assert_allclose(flux_limits(after), flux_limits(before), rtol=1e-4)
