@@ -32,6 +32,10 @@ def interruptible() -> Iterator[None]:
     signal.signal(signal.SIGTERM, stop)
     try:
         yield
+    except Exception as error:  # An import may report the interrupt as a fault of its own.
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from error
+        raise
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         sys.unraisablehook = usual_hook

@@ -21,6 +21,12 @@ def in_a_callback():
     ctypes.CFUNCTYPE(None)(ctrl_c)()
     time.sleep(5)
 
+def disguised():
+    try:
+        ctrl_c()
+    except KeyboardInterrupt:
+        raise ImportError("initialization failed") from None
+
 def worker_terminated():
     if not os.fork():
         terminated()
@@ -45,7 +51,7 @@ def write_during(event, folder, handler="default_int_handler"):
     return run.returncode, run.stderr, output.read_text()
 
 
-@pytest.mark.parametrize("event", ["ctrl_c", "terminated", "in_a_callback"])
+@pytest.mark.parametrize("event", ["ctrl_c", "terminated", "in_a_callback", "disguised"])
 def test_a_stop_is_one_line_and_leaves_nothing(tmp_path, event):
     assert write_during(event, tmp_path) == (130, "tool: error: interrupted\n", "old")
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
