@@ -1,4 +1,4 @@
-"""Time the likelihood against plain numpy, the grid model, and a full posterior.
+"""Time the likelihood against plain numpy, the fits, and a full posterior.
 
 python -m scripts.benchmarks.population [--posterior]
 """
@@ -21,6 +21,7 @@ from sensmap.population.models import LDDE
 from sensmap.population.problem import Problem
 from sensmap.population.source_points import Domain, PointMaker, Samples, Sources
 from sensmap.population.universe import Universe
+from tests.population import gaussian_survey
 
 SOURCES, SAMPLES = 2000, 100
 
@@ -91,6 +92,15 @@ def fit(label: str, n_sources: int, *, absorbed: bool = False, **options: object
     return timed(label, lambda: sensmap.luminosity_function(samples, **options))
 
 
+def counts() -> None:
+    area = SOURCES / 865
+    sources, coverage = gaussian_survey.catalogue(1, area), gaussian_survey.coverage(area)
+    timed(
+        f"lognlogs through RESPONSE, {len(sources)} sources",
+        lambda: sensmap.lognlogs(sources[["flux"]], coverage=coverage, flux_column="flux"),
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--posterior", action="store_true", help="time only a full posterior")
@@ -99,4 +109,8 @@ if __name__ == "__main__":
         print(fit("LDDE posterior", SOURCES, posterior=True))
     else:
         likelihoods()
+        fit("warm-up", 100, model="grid")
+        counts()
+        fit("LDDE", SOURCES)
+        fit("LDDE with N_H", SOURCES, absorbed=True)
         fit("grid 11 × 11 × 6", SOURCES, absorbed=True, model="grid")

@@ -20,7 +20,8 @@ from tests.population import gaussian_survey
 
 BROKEN = {"slope_faint": mocks.FAINT_SLOPE, "slope_bright": mocks.BRIGHT_SLOPE}
 BROKEN |= {"log_break": np.log10(mocks.BREAK)}
-SLOPE = 2.0
+#: The law without a break: its slope, and the sources per deg² above 1e-16.
+SLOPE, SINGLE_ABOVE = 2.0, 31_600
 FLUXES = 10 ** np.array([-14.5, -14, -13.5])
 #: A label, a function from a generator and a number of sources to a fit, and the true parameters.
 Case = tuple[str, Callable, dict]
@@ -29,11 +30,11 @@ Case = tuple[str, Callable, dict]
 def exact_counts(rng, n_sources, *, law="broken", shift=0.0, **options):
     """Fluxes with no scatter. The coverage is `shift` dex too deep."""
     if law == "broken":
-        area = n_sources / 1030
+        area = n_sources / 930
         log_flux = np.log10(mocks.draw_fluxes(rng, area, 1e-16))
     else:
-        area = n_sources / 1180
-        log_flux = -16 - np.log10(rng.random(rng.poisson(area * 31_600))) / (SLOPE - 1)
+        area = n_sources / 1080
+        log_flux = -16 - np.log10(rng.random(rng.poisson(area * SINGLE_ABOVE))) / (SLOPE - 1)
     curve = mocks.area_curve(area, 0)
     curve["log_flux"] -= shift
     sources = Table({"flux": 10 ** log_flux[mocks.detect(rng, log_flux, 0)[1]]})
@@ -41,13 +42,13 @@ def exact_counts(rng, n_sources, *, law="broken", shift=0.0, **options):
 
 
 def scattered_counts(rng, n_sources, **options):
-    area = n_sources / 800
+    area = n_sources / 865
     sources, coverage = gaussian_survey.catalogue(rng, area), gaussian_survey.coverage(area)
     return sensmap.lognlogs(sources[["flux"]], coverage=coverage, flux_column="flux", **options)
 
 
 def plain_agn(rng, n_sources, *, shift=0.0, **options):
-    area = n_sources / 1130
+    area = n_sources / 1200
     _, z, _, log_flux = mocks.draw_agn(rng, area)
     sources = Table({"flux": 10**log_flux, "z": z})[mocks.detect(rng, log_flux, 0)[1]]
     curve = mocks.area_curve(area, 0)
@@ -105,6 +106,33 @@ def score(results: list, truth: dict) -> None:
         print(
             f"  a break in {broken:.0%}; 95% of its gains are under {np.quantile(gains, 0.95):.1f}"
         )
+    beyond = np.zeros(len(results), bool)
+    for name, true in truth.items():
+        has = np.array([name in result.parameters for result in results])
+        rows = [(*r.parameters[name], *r.intervals[name]) for r in results if name in r.parameters]
+        value, error, low, high = np.transpose(rows)
+        beyond[has] |= (far := np.abs(value - true) > 3 * error)
+        print(
+            f"  {name:<13} in its interval {np.mean((low <= true) & (true <= high)):4.0%}, "
+            f"within ERR {np.mean(np.abs(value - true) <= error):4.0%}, "
+            f"beyond 3 ERR {np.mean(far):5.1%}"
+        )
+    if truth:
+        print(f"  some parameter beyond 3 ERR: {np.mean(beyond):.1%}")
+        covered = np.mean([bands(result.table, truth) for result in results], axis=0)
+        print("  the fit's band holds the truth: " + ", ".join(f"{x:.0%}" for x in covered))
+
+
+def bands(table: Table, truth: dict) -> list[float]:
+    """Whether the band holds the truth: at three fluxes, or where five sources are expected."""
+    if "PHI" in table.colnames:
+        rows = table[table["N_MODEL"] >= min(5, table["N_MODEL"].max() / 2)]
+        true = mocks.plain_ldde(rows["LOG_L"], rows["Z"], **mocks.LDDE)
+        return [np.mean((rows["PHI_LO"] < true) & (true < rows["PHI_HI"]))]
+    rows = table[np.abs(np.log(table["S"].data / FLUXES[:, None])).argmin(axis=1)]
+    true = SINGLE_ABOVE * (rows["S"] / 1e-16) ** (1 - SLOPE)
+    true = true if "slope" in truth else mocks.true_counts(rows["S"])
+    return list((rows["FIT_N_CUM_LO"] < true) & (true < rows["FIT_N_CUM_HI"]))
 
 
 if __name__ == "__main__":

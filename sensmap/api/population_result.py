@@ -22,6 +22,8 @@ class PopulationResult(TableResult):
     ----------
     parameters
         Each fitted parameter's value and standard error, by name.
+    intervals
+        The ends of each one's 68% interval, which is often lopsided.
     left_out
         The catalogue's rows, counted from 1, that could not be used, by the reason.
     cautions
@@ -31,6 +33,7 @@ class PopulationResult(TableResult):
     """
 
     parameters: dict[str, tuple[float, float]]
+    intervals: dict[str, tuple[float, float]]
     left_out: dict[str, NDArray[np.int64]]
     cautions: tuple[str, ...]
     samples: Table | None
@@ -47,7 +50,7 @@ class PopulationResult(TableResult):
         """The finished result. Issues the cautions as warnings."""
         cautions = report.close(table)
         for caution in cautions:
-            warnings.warn(caution, stacklevel=3)
+            warnings.warn(caution, stacklevel=4)
         paths = tuple(Path(source) for source in inputs if isinstance(source, str | OsPath))
         basics = (kind, table, "\n".join(report.lines), paths)
-        return cls(*basics, report.parameters, report.left_out, cautions, samples)
+        return cls(*basics, report.parameters, report.intervals, report.left_out, cautions, samples)

@@ -14,7 +14,7 @@ from sensmap.coverage.reading import CoverageSource, checked_quantity, read_cove
 from sensmap.errors import SensmapError
 from sensmap.io.tables import TableSource
 from sensmap.population.counts import ROUNDING_DEX
-from sensmap.population.fitting import best_fit, sample_posterior
+from sensmap.population.fitting import best_fit
 from sensmap.population.luminosity import build_sample
 from sensmap.population.matching import (
     MatchOptions,
@@ -25,6 +25,7 @@ from sensmap.population.matching import (
 from sensmap.population.models import LuminosityModel
 from sensmap.population.report import Report
 from sensmap.population.sample_files import PerSource, sources_of_samples
+from sensmap.population.sampling import sample_posterior, with_errors
 from sensmap.population.source_points import PointMaker
 from sensmap.population.universe import Universe
 from sensmap.population.xlf_inputs import (
@@ -117,8 +118,8 @@ def luminosity_function(
     counts
         Regions in which to count sources, such as ``"L>44,z>2,NH>24"``.
     posterior, live_points, seed, progress
-        Whether to sample the posterior and the evidence with UltraNest, and how. Otherwise the
-        intervals come from the curvature at the best fit.
+        Whether to sample the whole prior with UltraNest, which gives the evidence, and how.
+        Otherwise emcee samples around the best fit, with the same `seed`.
 
     Returns
     -------
@@ -148,7 +149,8 @@ def luminosity_function(
     chosen, min_flux = match.sources, match.min_flux
     log_cut = log_min_flux(min_flux) - ROUNDING_DEX
     domain = checked_domain(
-        luminosity_range, np.clip(match.redshift_range, *redshift_range).tolist()
+        luminosity_range,
+        np.clip(match.redshift_range, domain.redshift[0], domain.redshift[1]).tolist(),
     )
     if len(chosen) < FEWEST_SOURCES:
         raise SensmapError(f"a fit needs {FEWEST_SOURCES} sources or more; there are {len(chosen)}")
@@ -174,6 +176,8 @@ def luminosity_function(
     fit = best_fit(population.on_mesh(sample.mesh, sample.likelihood, **options), sample.likelihood)
     if posterior:
         fit = sample_posterior(fit, live_points=live_points, seed=seed, progress=progress)
+    elif isinstance(population, LuminosityModel):
+        fit = with_errors(fit, seed)
     describe_fit(sample, fit, population, report)
     count_in_regions(sample, fit, regions, report)
     drawn = None if fit.samples is None else Table(fit.samples, names=list(fit.problem.bounds))

@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 from sensmap.coverage.curves import AreaCurve
-from sensmap.population.fitting import ONE_SIGMA, Fit, Interval, best_fit
+from sensmap.population.fitting import N_SAMPLES, ONE_SIGMA, Fit, Interval, best_fit
 from sensmap.population.flux_response import FluxResponse
 from sensmap.population.goodness import Goodness, of_counts
 from sensmap.population.likelihood import Likelihood
 from sensmap.population.mesh import Axis, Floats, cells
 from sensmap.population.problem import Model, scale_rows
+from sensmap.population.sampling import with_errors
 
 #: A flux of exactly S counts as at or above S, however the logarithms round.
 ROUNDING_DEX = 1e-12
@@ -23,6 +24,7 @@ BREAK_GAIN = 6.0
 _STEP_DEX = 0.01
 # How far past the brightest source the model runs.
 _BRIGHT_MARGIN_DEX = 4
+_LEAST_WEIGHT, _NEGLIGIBLE = 0.05, 1e-10
 _LN10 = np.log(10)
 # Sources that the curve's foot misplaces would otherwise claim the break.
 _FAINT_SIDE_DEX = 0.3
@@ -69,14 +71,16 @@ def direct_sum(
 class CountsFit:
     """A power law fitted to fluxes. Its density is per deg² and dex, at the nodes of `axis`.
 
-    `break_gain` is what a break adds to 2 ln L, where the data had to decide on one.
+    `break_gain` is what a break adds to 2 ln L, where the data had to decide on one. `rival` is
+    the law that lost, with its weight, if that is enough to matter.
     """
 
     fit: Fit
     axis: Axis
     log_pivot: float
     goodness: Goodness
-    break_gain: float | None
+    break_gain: float | None = None
+    rival: tuple[Fit, float] | None = None
 
     @property
     def model(self) -> str:
@@ -85,9 +89,15 @@ class CountsFit:
     def between(self, lows: Floats, highs: Floats) -> Interval:
         """Sources per deg² in each range of log flux."""
         steps = Axis(self.axis.knots, binned=True)
-        return self.fit.interval(
-            (steps.shares(lows, highs) * steps.widths) @ self.axis.matrix(steps.points)
-        )
+        sums = (steps.shares(lows, highs) * steps.widths) @ self.axis.matrix(steps.points)
+        if self.rival is None:
+            return self.fit.interval(sums)
+        # A band that took the choice of law for certain would be too narrow.
+        (rival, weight), draws = self.rival, []
+        for fit, share in ((self.fit, 1 - weight), (rival, weight)):
+            points = fit.gaussian_draws(0) if fit.samples is None else fit.samples
+            draws.append(fit.sums_at(sums, points[: round(share * N_SAMPLES)]))
+        return self.fit.summary(np.vstack(draws), sums @ self.fit.density)
 
 
 class _Binned(NamedTuple):
@@ -123,12 +133,18 @@ def fit_counts(
         law = _power_law(axis.points - log_pivot, log_flux, log_pivot, data.likelihood, with_break)
         return best_fit(law, data.likelihood)
 
-    fit, gain = fitted(broken is not False), None
-    if broken is None:
-        single = fitted(False)
-        gain = max(2 * (single.cost - fit.cost), 0.0)
-        fit = fit if gain > BREAK_GAIN else single
-    return CountsFit(fit, axis, log_pivot, of_counts(fit, *data[1:]), gain)
+    fit = with_errors(fitted(broken is not False))
+    if broken is not None:
+        return CountsFit(fit, axis, log_pivot, of_counts(fit, *data[1:]))
+    single = fitted(False)
+    gain = max(2 * (single.cost - fit.cost), 0.0)
+    # The odds go as the likelihood, and are even where the choice changes.
+    weight = float(special.expit(-abs(gain - BREAK_GAIN) / 2))
+    if gain <= BREAK_GAIN or weight > _LEAST_WEIGHT:
+        single = with_errors(single)
+    fit, loser = (fit, single) if gain > BREAK_GAIN else (single, fit)
+    rival = (loser, weight) if weight > _LEAST_WEIGHT else None
+    return CountsFit(fit, axis, log_pivot, of_counts(fit, *data[1:]), gain, rival)
 
 
 def _exact(log_flux: Floats, curve: AreaCurve, axis: Axis, steps: Axis) -> _Binned:
@@ -141,7 +157,9 @@ def _exact(log_flux: Floats, curve: AreaCurve, axis: Axis, steps: Axis) -> _Binn
 
 def _folded(log_flux: Floats, response: FluxResponse, axis: Axis, true: Axis) -> _Binned:
     sampled = response.sampled(true)
-    per_bin = sparse.csr_array(sampled.areas.T * true.widths) @ axis.matrix(true.points)
+    # The far tails of the scatter would only slow the fit down.
+    areas = sampled.areas * (sampled.areas > _NEGLIGIBLE * sampled.areas.max(axis=0))
+    per_bin = sparse.csr_array(areas.T * true.widths) @ axis.matrix(true.points)
     seen = np.bincount(sampled.bins(log_flux), minlength=per_bin.shape[0]).astype(float)
     noise = None if sampled.noise is None else sampled.noise[seen > 0]
     likelihood = Likelihood(

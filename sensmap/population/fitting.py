@@ -1,9 +1,6 @@
-"""Best fits and posteriors of a model under the Poisson likelihood, and intervals from either."""
+"""The best fit of a model, and intervals from its posterior or its curvature."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +14,8 @@ from sensmap.population.problem import TINY, Model, Problem, dense, scale_rows
 
 ONE_SIGMA = special.ndtr([-1.0, 0.0, 1.0])
 
-_MOST_SAMPLES = 1000
+#: How many draws stand for a posterior.
+N_SAMPLES = 1000
 
 
 class Interval(NamedTuple):
@@ -56,11 +54,27 @@ class Fit:
         return self.problem.cost(self.best)[0]
 
     @property
-    def parameters(self) -> dict[str, tuple[float, float]]:
-        """Each parameter's value and standard error."""
-        values, errors = self.best, np.sqrt(np.diag(self.covariance))
+    def method(self) -> str:
+        """Where the intervals come from."""
+        if self.samples is None:
+            return "Laplace"
+        return "emcee" if self.log_evidence is None else "UltraNest"
+
+    @property
+    def ranges(self) -> Interval:
+        """The parameters, with their 68% intervals."""
         if self.samples is not None:
-            values, errors = np.median(self.samples, axis=0), self.samples.std(axis=0)
+            return self.summary(self.samples, self.best)
+        errors, box = np.sqrt(np.diag(self.covariance)), self.problem.box
+        return Interval(*np.clip([self.best - errors, self.best, self.best + errors], *box))
+
+    @property
+    def parameters(self) -> dict[str, tuple[float, float]]:
+        """Each parameter's value and standard error: the posterior's rms about the best fit."""
+        values, errors = self.ranges.value, np.sqrt(np.diag(self.covariance))
+        if self.samples is not None:
+            centre = values if self.log_evidence is None else self.samples.mean(axis=0)
+            errors = np.sqrt(np.mean((self.samples - centre) ** 2, axis=0))
         pairs = zip(values.tolist(), errors.tolist(), strict=True)
         return dict(zip(self.problem.bounds, pairs, strict=True))
 
@@ -76,13 +90,28 @@ class Fit:
 
     def interval(self, sums: Any) -> Interval:
         """Quantities that are sums over the density: ``sums @ density``, a row for each."""
-        if self.samples is not None:
-            densities = (self.problem.model.density(self.problem.split(p)[0]) for p in self.samples)
-            return Interval(*np.quantile([sums @ each for each in densities], ONE_SIGMA, axis=0))
         value = sums @ self.density
+        if self.samples is not None:
+            return self.summary(self.sums_at(sums, self.samples), value)
         slopes = scale_rows(sums @ sparse.diags_array(self.density), 1 / np.maximum(value, TINY))
         down, up = np.clip(self.excursions(slopes), -50, 50)
         return Interval(value * np.exp(down), value, value * np.exp(up))
+
+    def sums_at(self, sums: Any, points: Floats) -> Floats:
+        """``sums @ density``, with a row for each row of parameters."""
+        own = points[:, : len(self.problem.model.bounds)]
+        return np.array([sums @ self.problem.model.density(each) for each in own])
+
+    def summary(self, draws: Floats, best: Floats) -> Interval:
+        """The central 68% of draws, stretched to hold the best fit; UltraNest's is its median."""
+        low, median, high = np.quantile(draws, ONE_SIGMA, axis=0)
+        value = best if self.log_evidence is None else median
+        return Interval(np.minimum(low, value), value, np.maximum(high, value))
+
+    def gaussian_draws(self, seed: int) -> Floats:
+        """Parameters drawn from the covariance, whatever their bounds."""
+        normal = np.random.default_rng(seed).normal(size=(N_SAMPLES, len(self.best)))
+        return self.best + normal @ np.linalg.cholesky(self.covariance).T
 
     def excursions(self, slopes: Any) -> tuple[Floats, Floats]:
         """How far quantities go down and up while ln L, as a parabola, stays within ½ of its top.
@@ -110,8 +139,12 @@ def best_fit(model: Model, likelihood: Likelihood) -> Fit:
     problem = Problem(model, likelihood)
     n_noise = [] if likelihood.noise is None else [0.02 * likelihood.n_sources]
     tries = [_climb(problem, np.append(start, n_noise), tolerance=1e-2) for start in model.starts]
-    # Starting afresh renews the scales, and frees a climb that stalled on a kink.
-    best, cost = min(tries, key=lambda attempt: attempt[1])
+    return polished(problem, min(tries, key=lambda attempt: attempt[1])[0])
+
+
+def polished(problem: Problem, best: Floats) -> Fit:
+    """The maximum near a point. Starting afresh frees a climb that stalled on a kink."""
+    cost = problem.cost(best)[0]
     for _ in range(10):
         previous = cost
         best, cost = _climb(problem, best, tolerance=1e-6)
@@ -153,43 +186,3 @@ def require_ultranest() -> None:
         import ultranest  # noqa: F401
     except ImportError:
         raise SensmapError("a posterior needs UltraNest: pip install ultranest") from None
-
-
-def sample_posterior(fit: Fit, *, live_points: int, seed: int, progress: bool = False) -> Fit:
-    """The fit with its posterior and its evidence, by nested sampling of the whole prior box."""
-    from ultranest import ReactiveNestedSampler, stepsampler
-
-    problem = fit.problem
-    low, high = problem.box
-    with _contained_ultranest(seed):
-        sampler = ReactiveNestedSampler(
-            list(problem.bounds), problem.log_posterior, lambda unit: low + unit * (high - low)
-        )
-        sampler.stepsampler = stepsampler.SliceSampler(
-            nsteps=2 * len(low), generate_direction=stepsampler.generate_mixture_random_direction
-        )
-        result = sampler.run(
-            min_num_live_points=live_points,
-            max_num_improvement_loops=0,
-            dlogz=0.5 + 0.1 * len(low),
-            frac_remain=0.05,
-            show_status=progress,
-            viz_callback=False,
-        )
-    samples = np.random.default_rng(seed).permutation(result["samples"])[:_MOST_SAMPLES]
-    evidence = (float(result["logz"]), float(result["logzerr"]))
-    return replace(fit, samples=samples, log_evidence=evidence)
-
-
-@contextmanager
-def _contained_ultranest(seed: int) -> Iterator[None]:
-    """UltraNest draws from numpy's global generator, and logs to stdout unless it has a handler."""
-    logger, handler = logging.getLogger("ultranest"), logging.NullHandler()
-    state = np.random.get_state()  # noqa: NPY002
-    np.random.seed(seed % 2**32)  # noqa: NPY002
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        np.random.set_state(state)  # noqa: NPY002

@@ -21,7 +21,6 @@ from sensmap.population.counts import (
 from sensmap.population.flux_response import FluxResponse
 from sensmap.population.likelihood import Fate
 from sensmap.population.matching import (
-    check_same_scale,
     fitted_flux_curve,
     log_fluxes,
     log_min_flux,
@@ -70,11 +69,7 @@ def count_sources(
     model, faint_bound = options.model, options.faint_bound
     curve_name = fitted_flux_curve(survey, options.curve)
     area = survey.curves[curve_name].above(log_min_flux(min_flux) - ROUNDING_DEX)
-    sources = sources.subset(log_fluxes(sources, flux_column) >= area.log_cut)
-    if not len(sources):
-        raise SensmapError(f"{sources.name}: no source reaches min-flux {min_flux:g}")
     log_flux = log_fluxes(sources, flux_column)
-    check_same_scale(log_flux, area, sources, survey)
 
     passed = _percentile_cut(sources, log_flux, survey, curve_name, options.limit_column)
     has_area = area.area(log_flux) > 0

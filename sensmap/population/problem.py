@@ -87,6 +87,13 @@ class Problem:
         """ln L with the prior on noise, which all models of one catalogue share."""
         return self.log_likelihood(parameters) - self.noise_prior(self.split(parameters)[1])[0]
 
+    def log_posteriors(self, points: Floats) -> Floats:
+        """That for each row of parameters, and −∞ outside the box."""
+        inside = np.all((self.box[0] <= points) & (points <= self.box[1]), axis=1)
+        values = np.full(len(points), -np.inf)
+        values[inside] = [self.log_posterior(point) for point in points[inside]]
+        return values
+
     def linearised(self, own: Floats) -> tuple[Floats, Any]:
         """The density, and the derivatives of its logarithm with a column for each parameter."""
         density = self.model.density(own)

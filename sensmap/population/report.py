@@ -28,6 +28,7 @@ class Report:
     cautions: list[str] = field(default_factory=list)
     left_out: dict[str, NDArray[np.int64]] = field(default_factory=dict)
     parameters: dict[str, tuple[float, float]] = field(default_factory=dict)
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def leave_out(self, catalogue: Catalogue, bad: NDArray[np.bool_], reason: str) -> None:
         """Record that sources lie `reason`, such as "where the area is zero"."""
@@ -37,7 +38,7 @@ class Report:
 
     def add_fit(self, fit: Fit, names: Iterable[str]) -> None:
         """Record a fit's likelihood, and those of its parameters that are worth reading."""
-        self.meta["LOGLIKE"] = fit.log_likelihood
+        self.meta |= {"LOGLIKE": fit.log_likelihood, "BANDS": fit.method}
         everything = fit.parameters
         noise, error = everything.get(NOISE, (0, 0))
         if noise - 2 * error > _MUCH_NOISE * fit.problem.likelihood.n_sources:
@@ -45,11 +46,17 @@ class Report:
                 f"the fit takes {noise:.0f} detections for noise, which is many: check that the "
                 "coverage has the catalogue's band, threshold and background"
             )
+        low, _, high = fit.ranges
+        ends = dict(zip(everything, zip(low.tolist(), high.tolist(), strict=True), strict=True))
         self.parameters = {name: everything[name] for name in names}
+        self.intervals = {name: ends[name] for name in self.parameters}
         for number, (name, (value, error)) in enumerate(self.parameters.items(), start=1):
-            self.meta |= {f"PAR{number}": name, f"VAL{number}": value, f"ERR{number}": error}
+            values = {"PAR": name, "VAL": value, "ERR": error}
+            values |= {"LO": ends[name][0], "HI": ends[name][1]}
+            self.meta |= {f"{key}{number}": each for key, each in values.items()}
+            down, up = value - ends[name][0], ends[name][1] - value
             limited = " (at the end of its range)" if name in fit.at_bounds else ""
-            self.lines.append(f"  {name:<13}{value:8.3f} ± {error:.3f}{limited}")
+            self.lines.append(f"  {name:<13}{value:8.3f} −{down:.3f} +{up:.3f}{limited}")
 
     def add_goodness(self, goodness: Goodness) -> None:
         """Record how well the model fits, and object if it does not."""

@@ -50,9 +50,7 @@ def describe_sample(sample: Sample, catalogue: Catalogue, report: Report) -> Non
 def describe_fit(
     sample: Sample, fit: Fit, model: LuminosityModel | GridModel, report: Report
 ) -> None:
-    method = "Laplace" if fit.samples is None else "UltraNest"
-    report.meta["BANDS"] = method
-    report.lines.append(f"Model {model.name}, with 68% intervals by {method}")
+    report.lines.append(f"Model {model.name}, with 68% intervals by {fit.method}")
     is_grid = isinstance(model, GridModel)
     report.add_fit(fit, [name for name in fit.problem.bounds if name == NOISE or not is_grid])
     report.add_goodness(of_sources(fit, sample.mesh))

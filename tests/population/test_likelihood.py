@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from scipy import sparse, special, stats
 
 from sensmap.population.counts import poisson_interval
-from sensmap.population.fitting import best_fit, sample_posterior
+from sensmap.population.fitting import best_fit
 from sensmap.population.likelihood import Likelihood
 from sensmap.population.mesh import Axis, Mesh, cells
 from sensmap.population.problem import Model, Problem
+from sensmap.population.sampling import sample_posterior, with_errors
 
 
 @given(st.floats(0, 3), st.floats(-1, 1), st.floats(0.01, 3.99))
@@ -49,6 +50,15 @@ def test_one_poisson_mean_has_the_textbook_error_posterior_and_evidence():
     expected = stats.gamma(26).ppf([0.1587, 0.5, 0.8413])
     np.testing.assert_allclose(np.ravel(sampled.interval(np.ones((1, 1)))), expected, rtol=0.05)
     assert (np.random.get_state()[1] == state).all()  # noqa: NPY002
+
+
+@pytest.mark.parametrize(("seen", "method"), [(3, "emcee"), (3000, "Laplace")])
+def test_default_intervals_are_those_of_the_posterior_however_skewed(seen, method):
+    counts = Likelihood(sparse.csr_array(np.ones((1, 1))), np.ones(1), repeats=np.array([seen]))
+    fit = with_errors(best_fit(Model({"mean": (0.01, 1e4)}, np.asarray, np.array([[9.0]])), counts))
+    low, high = stats.gamma(seen + 1).ppf([0.1587, 0.8413])
+    assert fit.method == method
+    np.testing.assert_allclose(np.ravel(fit.ranges), [low, seen, high], atol=0.2 * np.sqrt(seen))
 
 
 def test_poisson_intervals_are_those_of_gehrels():
