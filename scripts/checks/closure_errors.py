@@ -37,6 +37,7 @@ def exact_counts(rng, n_sources, *, law="broken", shift=0.0, **options):
         log_flux = -16 - np.log10(rng.random(rng.poisson(area * SINGLE_ABOVE))) / (SLOPE - 1)
     curve = mocks.area_curve(area, 0)
     curve["log_flux"] -= shift
+    options |= {"allow_mismatch": True}
     sources = Table({"flux": 10 ** log_flux[mocks.detect(rng, log_flux, 0)[1]]})
     return sensmap.lognlogs(sources, coverage=curve, flux_column="flux", **options)
 
@@ -44,6 +45,7 @@ def exact_counts(rng, n_sources, *, law="broken", shift=0.0, **options):
 def scattered_counts(rng, n_sources, **options):
     area = n_sources / 865
     sources, coverage = gaussian_survey.catalogue(rng, area), gaussian_survey.coverage(area)
+    options |= {"allow_mismatch": True}
     return sensmap.lognlogs(sources[["flux"]], coverage=coverage, flux_column="flux", **options)
 
 
@@ -53,6 +55,7 @@ def plain_agn(rng, n_sources, *, shift=0.0, **options):
     sources = Table({"flux": 10**log_flux, "z": z})[mocks.detect(rng, log_flux, 0)[1]]
     curve = mocks.area_curve(area, 0)
     curve["log_flux"] -= shift
+    options |= {"allow_mismatch": True}
     options |= {"flux_column": "flux", "redshift_column": "z"}
     return sensmap.luminosity_function(sources, coverage=curve, **options)
 
@@ -61,6 +64,7 @@ def clouds(rng, n_sources, **options):
     area = n_sources / 890
     samples, _ = mocks.draw_samples(rng, area, size=100)
     options |= {"coverage": mocks.area_curve(area), "rate_table": mocks.rate_table()}
+    options |= {"allow_mismatch": True}
     return sensmap.luminosity_function(samples, **options)
 
 

@@ -174,13 +174,13 @@ def _power_law(
     """`log_norm` is log₁₀ of the sources per deg² and dex at the pivot."""
 
     def single(parameters: Floats) -> Floats:
-        log_norm, slope = parameters
+        log_norm, slope = parameters.T[..., None]
         return np.exp(_LN10 * (log_norm + (1 - slope) * offsets))
 
     def double(parameters: Floats) -> Floats:
-        log_norm, faint, bright, log_break = parameters
+        log_norm, faint, bright, log_break = parameters.T[..., None]
         knee = log_break - log_pivot
-        past_knee = np.maximum(offsets - knee, 0) - max(-knee, 0)
+        past_knee = np.maximum(offsets - knee, 0) - np.maximum(-knee, 0)
         return np.exp(_LN10 * (log_norm + (1 - faint) * offsets + (faint - bright) * past_knee))
 
     # Slopes up to 1 would put infinitely many sources at the bright end.
@@ -195,4 +195,5 @@ def _power_law(
         breaks = np.clip(np.quantile(log_flux, [0.15, 0.4, 0.65, 0.85, 0.95]), low, high)
         density, starts = double, np.array([[0, 1.6, 2.5, knee] for knee in breaks])
     starts[:, 0] = [np.log10(len(log_flux) / (likelihood.exposure @ density(s))) for s in starts]
-    return Model({"log_norm": (starts[0, 0] - 5, starts[0, 0] + 5)} | slopes, density, starts)
+    bounds = {"log_norm": (starts[0, 0] - 5, starts[0, 0] + 5)} | slopes
+    return Model(bounds, density, starts, takes_rows=True)

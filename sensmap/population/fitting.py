@@ -16,6 +16,7 @@ ONE_SIGMA = special.ndtr([-1.0, 0.0, 1.0])
 
 #: How many draws stand for a posterior.
 N_SAMPLES = 1000
+_BATCH = 25
 
 
 class Interval(NamedTuple):
@@ -100,7 +101,8 @@ class Fit:
     def sums_at(self, sums: Any, points: Floats) -> Floats:
         """``sums @ density``, with a row for each row of parameters."""
         own = points[:, : len(self.problem.model.bounds)]
-        return np.array([sums @ self.problem.model.density(each) for each in own])
+        batches = np.array_split(own, len(own) // _BATCH + 1)
+        return np.hstack([sums @ self.problem.model.densities(rows).T for rows in batches]).T
 
     def summary(self, draws: Floats, best: Floats) -> Interval:
         """The central 68% of draws, stretched to hold the best fit; UltraNest's is its median."""

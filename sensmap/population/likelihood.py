@@ -7,8 +7,10 @@ logN-logS and luminosity functions differ only in what P is.
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from sensmap.population.mesh import Floats
@@ -64,6 +66,21 @@ class Likelihood:
     def __call__(self, density: Floats, n_noise: float = 0.0) -> float:
         """ln L for a density at the nodes and an expected number of noise-only detections."""
         return self._log(self.terms(density, n_noise), density, n_noise)
+
+    def of_rows(self, densities: Floats, n_noise: Floats) -> Floats:
+        """ln L for each row of `densities`, in one pass over the weights."""
+        used, weights = self._used
+        terms = weights @ densities.T[used]
+        if self.noise is not None:
+            terms += np.outer(self.noise, n_noise)
+        repeats = np.broadcast_to(self.repeats, len(terms))
+        return repeats @ np.log(np.maximum(terms, _FLOOR)) - densities @ self.exposure - n_noise
+
+    @cached_property
+    def _used(self) -> tuple[NDArray[np.integer], sparse.csr_array]:
+        """The nodes that some source draws on, and the weights there."""
+        used = np.unique(self.weights.indices)
+        return used, self.weights[:, used]
 
     def with_gradient(self, density: Floats, n_noise: float = 0.0) -> tuple[float, Floats, float]:
         """ln L, and its derivatives in ln Φ at each node and in the number of noise detections."""

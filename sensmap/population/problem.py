@@ -34,6 +34,8 @@ class Model:
         The derivatives of ln(density), if they are constant. Otherwise they are measured.
     penalty
         The precision matrix of a Gaussian prior about zero, on top of the box.
+    takes_rows
+        Whether `density` also takes a row of parameters for each of several densities.
     """
 
     bounds: dict[str, tuple[float, float]]
@@ -41,6 +43,11 @@ class Model:
     starts: Floats
     log_jacobian: sparse.csr_array | None = None
     penalty: Floats | None = None
+    takes_rows: bool = False
+
+    def densities(self, points: Floats) -> Floats:
+        """A row for each row of parameters."""
+        return self.density(points) if self.takes_rows else np.array([*map(self.density, points)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +75,7 @@ class Problem:
         own, n_noise = self.split(parameters)
         return self.likelihood(self.model.density(own), n_noise)
 
-    def noise_prior(self, n_noise: float) -> tuple[float, float, float]:
+    def noise_prior(self, n_noise: Any) -> tuple[Any, Any, Any]:
         """Minus the log of the prior on `n_noise`, its slope, and a curvature that is positive.
 
         A small catalogue cannot tell noise from faint sources, and would give all of them to it.
@@ -91,7 +98,10 @@ class Problem:
         """That for each row of parameters, and −∞ outside the box."""
         inside = np.all((self.box[0] <= points) & (points <= self.box[1]), axis=1)
         values = np.full(len(points), -np.inf)
-        values[inside] = [self.log_posterior(point) for point in points[inside]]
+        if inside.any():
+            own, n_noise = np.hsplit(points[inside], [len(self.model.bounds)])
+            values[inside] = self.likelihood.of_rows(self.model.densities(own), n_noise.sum(axis=1))
+            values[inside] -= self.noise_prior(n_noise.sum(axis=1))[0]
         return values
 
     def linearised(self, own: Floats) -> tuple[Floats, Any]:

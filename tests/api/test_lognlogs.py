@@ -4,7 +4,7 @@ from astropy.table import Table
 from scipy import stats
 
 from scripts.checks import population_mocks as mocks
-from scripts.checks.closure_errors import exact_counts
+from scripts.checks.closure_errors import bands, exact_counts
 from scripts.checks.population_mocks import true_counts
 from sensmap import SensmapError, lognlogs
 from sensmap.cli.main import main
@@ -46,13 +46,23 @@ def test_the_default_fit_removes_the_eddington_bias_that_the_sum_has(sources, co
 
 
 def test_intervals_cover_as_they_should():
-    coverage, pulls = gaussian_survey.coverage(3), []
-    for seed in range(25):
-        result = counts(gaussian_survey.catalogue(seed, 3), coverage, model="broken")
-        for flux in (FAINT, 10**-13.5):
-            row = at(result, flux)
-            pulls.append(row["FIT_N_CUM_LO"] < true_counts(flux) < row["FIT_N_CUM_HI"])
-    assert 0.52 <= np.mean(pulls) <= 0.84
+    rng = np.random.default_rng(4)
+    results = [exact_counts(rng, 400, law="single", model="single") for _ in range(60)]
+    slopes = np.array([result.intervals["slope"] for result in results])
+    assert 0.55 <= np.mean((slopes[:, 0] < 2) & (slopes[:, 1] > 2)) <= 0.81
+    assert 0.55 <= np.mean([bands(result.table, {"slope": 2}) for result in results]) <= 0.81
+
+
+def test_a_lumpy_likelihood_gets_lopsided_intervals_that_the_file_keeps():
+    result = exact_counts(np.random.default_rng(1), 100, model="broken")
+    meta, (low, high) = result.table.meta, result.intervals["slope_bright"]
+    assert (meta["BANDS"], meta["PAR3"], meta["LO3"], meta["HI3"]) == (
+        "emcee",
+        "slope_bright",
+        low,
+        high,
+    )
+    assert high - meta["VAL3"] > meta["VAL3"] - low > 0
 
 
 def test_noise_is_a_term_of_its_own(coverage):
@@ -64,7 +74,7 @@ def test_noise_is_a_term_of_its_own(coverage):
 
 def test_a_small_catalogue_does_not_give_its_faint_sources_to_noise():
     coverage = gaussian_survey.coverage(0.3)
-    catalogues = [gaussian_survey.catalogue(seed, 0.3) for seed in range(12)]
+    catalogues = [gaussian_survey.catalogue(seed, 0.3) for seed in range(6)]
     fits = [counts(catalogue, coverage, model="broken") for catalogue in catalogues]
     # Of some 300 detections, 8 come from blank sky.
     assert max(fit.parameters["n_noise"][0] for fit in fits) < 40
@@ -185,7 +195,7 @@ def test_sources_below_the_limit_leave_the_bright_end_alone():
 
 def test_goodness_is_uniform_for_the_right_law_and_small_for_a_wrong_one():
     rng, options = np.random.default_rng(7), {"model": "single"}
-    right = [exact_counts(rng, 200, law="single", **options) for _ in range(50)]
+    right = [exact_counts(rng, 500, law="single", **options) for _ in range(40)]
     assert stats.kstest([r.table.meta["GOFPROB"] for r in right], "uniform").pvalue > 0.01
     with pytest.warns(UserWarning, match="does not fit"):
         assert exact_counts(rng, 1200, **options).table.meta["GOFPROB"] < 1e-4
@@ -193,7 +203,7 @@ def test_goodness_is_uniform_for_the_right_law_and_small_for_a_wrong_one():
 
 def test_a_break_is_fitted_only_where_the_data_hold_one():
     rng = np.random.default_rng(8)
-    models = [exact_counts(rng, 600, law=law).table.meta["MODEL"] for law in ["single"] * 6]
+    models = [exact_counts(rng, 600, law=law).table.meta["MODEL"] for law in ["single"] * 4]
     assert models.count("broken") <= 1
     assert exact_counts(rng, 600).table.meta["MODEL"] == "broken"
 

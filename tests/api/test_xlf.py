@@ -294,7 +294,7 @@ def test_the_command_with_a_model_file(tmp_path, monkeypatch, capsys, small):
     [row] = table[(table["Z"] == 1) & (table["LOG_L"] == 44)]
     assert row["PHI"] == pytest.approx(10 ** table.meta["VAL1"])
     assert main(["plot", "x.fits", "-o", "x.svg"]) == 0
-    assert "z = 1.5" in (tmp_path / "x.svg").read_text()
+    assert "model at 1.5" in (tmp_path / "x.svg").read_text()
 
 
 def test_sources_that_are_alike_count_as_many_as_they_are():
