@@ -15,6 +15,7 @@ from sensmap.cli.running import announce_compilation, importing
 _KEYWORDS = (
     *("flux_column", "quantity", "detml_column", "percentiles", "completeness", "threads"),
     *("prior", "slope", "faint_bound", "number_above", "expected", "position_columns"),
+    *("extent", "ext_ml"),
 )
 
 
@@ -35,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs=2,
         help="the columns of RA and Dec, if not the usual ones",
     )
-    add_options(parser, "percentiles", "completeness")
+    add_options(parser, "percentiles", "completeness", "extent", "ext_ml")
     add_output(parser, "the table: .fits, .ecsv or .csv", required=True)
     add_options(parser, "plot", "threads", "quiet")
 
