@@ -74,7 +74,7 @@ def test_noise_is_a_term_of_its_own(coverage):
 
 def test_a_small_catalogue_does_not_give_its_faint_sources_to_noise():
     coverage = gaussian_survey.coverage(0.3)
-    catalogues = [gaussian_survey.catalogue(seed, 0.3) for seed in range(6)]
+    catalogues = [gaussian_survey.catalogue(seed, 0.3) for seed in range(12)]
     fits = [counts(catalogue, coverage, model="broken") for catalogue in catalogues]
     # Of some 300 detections, 8 come from blank sky.
     assert max(fit.parameters["n_noise"][0] for fit in fits) < 40
