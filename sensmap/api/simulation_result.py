@@ -63,19 +63,21 @@ class Simulation:
         sky = self.promise.coverage.sky
         assert sky is not None
         responses = {"PROMISED": self._promised, "ISOLATED": sky.find_isolated()}
-        return self._with_units(completeness_table(self._outcomes, responses, self._area))
+        return self._with_units(completeness_table(self.by_amplitude, responses, self._area))
 
     @cached_property
     def clusters(self) -> Table | None:
         """`completeness` for the clusters, if there were any."""
         if not self.outcomes.is_cluster.any():
             return None
-        return self._with_units(completeness_table(self._outcomes, {}, self._area, clusters=True))
+        return self._with_units(
+            completeness_table(self.by_amplitude, {}, self._area, clusters=True)
+        )
 
     @cached_property
     def purity(self) -> Table:
         """By fitted amplitude, the share of the entries that belong to a true source."""
-        return self._with_units(purity_table(self._outcomes))
+        return self._with_units(purity_table(self.by_amplitude))
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -100,7 +102,7 @@ class Simulation:
     @cached_property
     def response(self) -> ResponseMatrix:
         """Area by true and fitted amplitude."""
-        return measured_response(self._outcomes, self._promised, self._area)
+        return measured_response(self.by_amplitude, self._promised, self._area)
 
     def summary(self) -> str:
         """What `sensmap simulate` prints."""
@@ -161,7 +163,8 @@ class Simulation:
         return self.promise.response
 
     @cached_property
-    def _outcomes(self) -> Outcomes:
+    def by_amplitude(self) -> Outcomes:
+        """`outcomes`, which go by rate, in the quantity of the tables."""
         own, unit = self.outcomes, np.float32(self.promise.rate_per_flux or 1)
         return replace(
             own, true=own.true / unit, fitted=own.fitted / unit, entries=own.entries / unit

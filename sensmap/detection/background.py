@@ -4,6 +4,7 @@ It is a vignetted plus a flat part, which both follow the chip gaps. Where the c
 that beyond doubt, on any scale from a few PSFs up, it is multiplied by a smooth factor.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,17 @@ from sensmap.detection.canvas import Canvas
 
 #: Each smoothing scale in cells, with the σ that a departure needs there. Small scales have many
 #: more trials, and must leave faint sources to the search.
-_SCALES = ((3, 5.0), (5, 4.5), (9, 4.0), (17, 3.5), (33, 3.0))
+SCALES = ((3, 5.0), (5, 4.5), (9, 4.0), (17, 3.5), (33, 3.0))
+#: Those that are wider than any source that is fitted.
+BROAD_SCALES = SCALES[-2:]
+Scales = Sequence[tuple[int, float]]
 _LOWEST_FACTOR = 0.3
 # Gaps and bad columns are narrower than this many pixels.
 _WIDEST_GAP = 11
 # Pixels count for less where a source's light, or the error of its model, drowns the background.
 _MODEL_ERROR = 0.1
 _COARSE = 4
+_FEWEST_COUNTS = 30
 
 
 class Parts(NamedTuple):
@@ -39,31 +44,28 @@ def live_share(exposure: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.divide(exposure, envelope, out=envelope, where=envelope > 0)
 
 
-def fit_background(canvas: Canvas, parts: Parts, *, structure: bool) -> float:
-    """Fit each image's background in place. Returns the largest factor that was needed."""
-    largest = 1.0
+def fit_background(canvas: Canvas, parts: Parts, scales: Scales) -> None:
+    """Fit each image's background in place, with any structure on these `scales`."""
     for image in range(len(canvas.counts)):
         sums = np.zeros((3, *(-(-n // parts.cell) for n in canvas.counts.shape[1:])))
         _sum_cells(canvas, parts, image, sums)
         levels = _fit_levels(sums)
-        factor = np.ones(sums.shape[1:], np.float32)
-        if structure:
-            # The levels are fitted again without the structure, which would otherwise raise them.
-            factor = _structure(sums[0], np.tensordot(levels, sums[1:], 1))
-            if (factor != 1).any():
-                levels = _fit_levels(sums * (abs(factor - 1) < 0.1))
-                factor = _structure(sums[0], np.tensordot(levels, sums[1:], 1))
+        factor = _structure(sums[0], np.tensordot(levels, sums[1:], 1), scales)
+        # Strong structure has raised the levels, which are fitted again without it.
+        if (is_plain := abs(factor - 1) < 0.1).any() and not is_plain.all():
+            levels = _fit_levels(sums * is_plain, levels)
+            factor = _structure(sums[0], np.tensordot(levels, sums[1:], 1), scales)
         _fill(parts, image, levels, np.pad(factor, 1, "edge"), canvas.background[image])
-        largest = max(largest, float(factor.max()))
-    return largest
 
 
-def _fit_levels(sums: NDArray) -> NDArray[np.float64]:
+def _fit_levels(sums: NDArray, fallback: NDArray | None = None) -> NDArray[np.float64]:
     """The Poisson fit of the two parts to coarse cells, without those that are far too bright."""
     rows, columns = (np.arange(0, n, _COARSE) for n in sums.shape[1:])
     coarse = np.add.reduceat(np.add.reduceat(sums, rows, 1), columns, 2).reshape(3, -1)
     coarse = coarse[:, coarse[1:].sum(axis=0) > 0]
     counts, shapes = coarse[0], coarse[1:]
+    if fallback is not None and counts.sum() < _FEWEST_COUNTS:
+        return fallback
     kept = np.ones(len(counts), bool)
     levels = np.full(2, max(counts.sum(), 0.5) / max(shapes.sum(), 1e-30))
     for _ in range(6 if len(counts) else 0):
@@ -79,19 +81,21 @@ def _fit_levels(sums: NDArray) -> NDArray[np.float64]:
     return levels
 
 
-def _structure(counts: NDArray, model: NDArray) -> NDArray[np.float32]:
+def _structure(counts: NDArray, model: NDArray, scales: Scales) -> NDArray[np.float32]:
     """The factor on the `model` that takes in its significant residuals, from small scales up."""
     from scipy.ndimage import uniform_filter
 
     factor = np.ones(model.shape, np.float32)
     for _ in range(4):
         before = factor.copy()
-        for width, least in _SCALES:
-            both = np.array([counts, model * factor])
+        for width, least in scales:
+            both = np.array([counts, model * factor], np.float32)
             for _ in range(2):
                 both = uniform_filter(both, (1, width, width), mode="constant")
             # Two boxes make a triangle, whose weights stand for this many cells.
             seen, expected = np.fmax(both * (3 * width**3 / (2 * width**2 + 1)) ** 2, 1e-3)
+            if np.max((seen - expected) ** 2 / np.fmin(seen, expected)) < least**2:
+                continue  # That bounds the deviance.
             deviance = 2 * (seen * np.log(seen / expected) - seen + expected)
             believed = np.fmax(1 - least**2 / np.fmax(deviance, 1e-9), 0) ** 0.5
             factor = np.fmax(factor * (1 + believed * (seen / expected - 1)), _LOWEST_FACTOR)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sensmap.crowding.beam import BLEND_RADIUS
 from sensmap.crowding.measure import MODEL_DETML
-from sensmap.detection.background import Parts, fit_background, live_share
+from sensmap.detection.background import BROAD_SCALES, SCALES, Parts, fit_background, live_share
 from sensmap.detection.canvas import TILE, Canvas, Frame
 from sensmap.detection.extents import try_extents
 from sensmap.detection.fitting import Bench, Rules, refit
@@ -101,11 +101,11 @@ class Detector:
         """
         canvas = self.new_canvas(self.frame.planes(self.field, list(counts)))
         if known is not None:
-            fit_background(canvas, self._parts, structure=False)
+            fit_background(canvas, self._parts, ())
         sources = self.search(canvas) if known is None else known
         # The wings that the fits left in the background are now taken out of it.
         self.lay(canvas, sources, FAINTEST_LIGHT)
-        fit_background(canvas, self._parts, structure=True)
+        fit_background(canvas, self._parts, SCALES)
         if known is None:
             sources = self._refit(canvas, sources)
             self.lay(canvas, sources, FAINTEST_LIGHT)
@@ -149,7 +149,7 @@ class Detector:
     def search(self, canvas: Canvas) -> Sources:
         """Find the canvas's sources, and leave its background and their light on it."""
         sources = Sources.at(np.empty((0, 2)), len(canvas.counts))
-        fit_background(canvas, self._parts, structure=False)
+        fit_background(canvas, self._parts, ())
         least = _CANDIDATE * self.rules.thresholds[0, -1] / 2
         for number in range(_MOST_ROUNDS):
             before = sources
@@ -161,7 +161,7 @@ class Detector:
                     self.bench(canvas, sources), ladder, np.empty(_MOST_FRAGMENTS, np.int64)
                 )
                 sources = _survivors(sources)
-            fit_background(canvas, self._parts, structure=number > 0)
+            fit_background(canvas, self._parts, SCALES if number > 0 else BROAD_SCALES)
             change = abs(len(sources.rung) - len(before.rung))
             if number + 1 >= _FEWEST_ROUNDS and change <= 1 + 0.02 * len(sources.rung):
                 break

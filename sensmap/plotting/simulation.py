@@ -19,7 +19,7 @@ def draw_simulation_file(path: Path) -> Figure:
 def draw_simulation(hdus: fits.HDUList) -> Figure:
     """Completeness and flux bias by true amplitude, and purity by fitted amplitude."""
     points, purity = hdus["COMPLETENESS"].data, hdus["PURITY"].data
-    label = amplitude_label(hdus["COMPLETENESS"].columns["S_LO"].unit)
+    label = amplitude_label(hdus[1].header["BUNIT"])
     label, dots = label[0].lower() + label[1:], {"fmt": "o", "markersize": 3, "linewidth": 0.8}
     points = points[(points["PROMISED"] > 0.01) & (points["N_TRUE"] >= 10)]
     true = _middles(points)
@@ -44,9 +44,10 @@ def draw_simulation(hdus: fits.HDUList) -> Figure:
         second.plot(true, points["PROMISED_BIAS"], color="black")
         second.axhline(1, color="0.7", linewidth=0.6)
         second.set(xlabel=f"True {label}", ylabel="Fitted over true", title="Flux bias")
-        purity = purity[purity["N_ENTRIES"] >= 10]
+        purity = purity[purity["N_ENTRIES"] >= 50]
         third.errorbar(_middles(purity), purity["PURITY"], purity["PURITY_ERR"], **dots)
         third.set(xlabel=f"Fitted {label}", ylabel="Share with a true source", title="Purity")
+        third.set_ylim(top=1.01)
         for axes in (first, second, third):
             axes.set_xscale("log")
     return figure
