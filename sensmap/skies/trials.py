@@ -55,8 +55,9 @@ class Outcomes:
         The rate of its entry, or NaN if it has none; and that entry's class.
     entries, is_spurious
         The rate of every entry, and whether it belongs to no source.
-    background
-        For each sky, the fitted background's sum over the given one's. NaN for a user's lists.
+    entry_count, background
+        For each sky, its number of entries, and the fitted background's sum over the given one's,
+        which is NaN for a user's lists.
     """
 
     pixel: NDArray[np.int32]
@@ -66,6 +67,7 @@ class Outcomes:
     is_extended: NDArray[np.bool_]
     entries: NDArray[np.float32]
     is_spurious: NDArray[np.bool_]
+    entry_count: NDArray[np.int64]
     background: NDArray[np.float64]
 
     @classmethod
@@ -123,6 +125,7 @@ class Trials:
             is_extended=is_extended[scored],
             entries=listed.rates[is_listed].astype(np.float32),
             is_spurious=owner[is_listed] < 0,
+            entry_count=np.array([is_listed.sum()]),
             background=np.array([background]),
         )
 
