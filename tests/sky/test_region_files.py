@@ -123,6 +123,14 @@ def test_a_table_without_components_is_a_list_of_shapes(drawn):
     assert np.array_equal(drawn(table(*rows, components=False)), np.hypot(abs(X) - 800, Y) < 400)
 
 
+def test_a_table_in_ra_and_dec_needs_a_unit_for_its_sizes(drawn):
+    rows = Table({"SHAPE": ["CIRCLE"], "RA": [150.0], "DEC": [2.0], "R": [2 / 3]})
+    with pytest.raises(SensmapError, match="no angular unit"):
+        drawn(fits.table_to_hdu(rows))
+    rows["R"].unit = "arcmin"
+    assert np.array_equal(drawn(fits.table_to_hdu(rows), None), R < 800)
+
+
 def test_a_table_with_its_own_wcs_needs_no_transform(drawn, tmp_path):
     hdu = table(("ELLIPSE", 0, 0, (1200, 400), 30, 1))
     places = ("X", "RA---TAN", 150, -0.05), ("Y", "DEC--TAN", 2, 0.05)
