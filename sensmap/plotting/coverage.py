@@ -89,13 +89,19 @@ def draw_area_curves(
     log_area: bool = False,
 ) -> None:
     """Every `AREA_` column of a coverage table against `S`, with a legend below the axes."""
-    names = [name for name in table.dtype.names if name.startswith("AREA")]
-    for name in sorted(names, key=lambda name: name in AREA_MEANINGS):
-        meaning = (meanings or {}).get(name) or area_meaning(name)
-        label = name.removeprefix("AREA_") + (meaning and f": {meaning}")
+    for name, label in curve_labels(table, meanings or {}).items():
         style = _SUMMED_STYLES.get(name, {})
-        axes.plot(np.asarray(table["S"]), np.asarray(table[name]), label=fill(label, 56), **style)
+        axes.plot(np.asarray(table["S"]), np.asarray(table[name]), label=label, **style)
     _frame(axes, unit, log_area)
+
+
+def curve_labels(table: Any, meanings: dict[str, str]) -> dict[str, str]:
+    """The legend's entry for each `AREA_` column, wrapped to a panel's width."""
+    names, labels = [name for name in table.dtype.names if name.startswith("AREA")], {}
+    for name in sorted(names, key=lambda name: name in AREA_MEANINGS):
+        meaning = meanings.get(name) or area_meaning(name)
+        labels[name] = fill(name.removeprefix("AREA_") + (meaning and f": {meaning}"), 56)
+    return labels
 
 
 def _frame(axes: Axes, unit: Any, log_area: bool) -> None:

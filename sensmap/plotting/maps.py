@@ -20,7 +20,7 @@ from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import open_fits
 from sensmap.io.tables import TableSource
 from sensmap.plotting.captions import caption
-from sensmap.plotting.coverage import draw_area_curves, draw_areas_alone, only_curve
+from sensmap.plotting.coverage import curve_labels, draw_area_curves, draw_areas_alone, only_curve
 from sensmap.plotting.extents import draw_extent_grid
 from sensmap.plotting.style import (
     COLOURS,
@@ -88,7 +88,8 @@ def draw_maps(
     norm = _scale(images.values(), window)
     wcs = wcs_from_keywords(wcs_keywords(next(iter(images.values())).header))
     marks = None if catalogue is None else _pixels_of(catalogue, wcs)
-    size, cells = _layout(0 if chosen else len(images))
+    lines = len("\n".join(curve_labels(areas, meanings).values()).splitlines())
+    size, cells = _layout(0) if chosen else _layout(len(images), lines)
     with paper_figure(*size) as figure:
         figure.set_layout_engine("none")
         for cell, (name, hdu) in zip(cells, images.items(), strict=False):
@@ -133,14 +134,14 @@ def _pixels_of(catalogue: TableSource, wcs: WCS | None) -> tuple[NDArray, NDArra
     return radec_to_pixel(wcs, *sources.positions())
 
 
-def _layout(curves: int) -> tuple[tuple[float, float], list[Any]]:
+def _layout(curves: int, legend_lines: int = 0) -> tuple[tuple[float, float], list[Any]]:
     """The figure's size, and a square for each map and for the areas.
 
     Automatic layout clips the labels of axes whose aspect is fixed.
     """
     columns = 2 if curves == 3 else min(curves + 1, _MAX_COLUMNS)
     rows, step = curves // columns + 1, _ABOVE + _PANEL + _BELOW
-    width, height = ONE_COLUMN * columns, step * rows + _LEGEND_LINE * curves
+    width, height = ONE_COLUMN * columns, step * rows + _LEGEND_LINE * max(legend_lines - 3, 0)
     corners = [
         (ONE_COLUMN * column + _LEFT, height - step * (row + 1) + _BELOW)
         for row, column in (divmod(index, columns) for index in range(curves + 1))
