@@ -20,11 +20,11 @@ from .api.upper_limit_map import UpperLimitMap as UpperLimitMap
 from .api.upper_limits import upper_limits as upper_limits
 from .api.validate import validate as validate
 from .api.xlf import luminosity_function as luminosity_function
+from .crowding.priors import Prior as Prior
 from .errors import SensmapError as SensmapError
 from .missions.epic.synthetic_files import synthetic_pointing as synthetic_pointing
 from .observation.provenance import reload_setup as reload_setup
 from .population.models import LuminosityModel as LuminosityModel
-from .population.priors import Prior as Prior
 from .theory.corrections import dispersion_correction as dispersion_correction
 from .theory.corrections import mean_correction as mean_correction
 from .theory.detml import delta_c_from_detml as delta_c_from_detml

@@ -89,3 +89,16 @@ def test_ccd_data_keeps_its_header_its_unit_and_its_mask(tmp_path):
     expected = sensmap.sensitivity_map(cut, exposure=field.exposure).flux["MEAN"]
     found = sensmap.sensitivity_map(background, exposure=exposure).flux["MEAN"]
     np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+def test_a_prior_takes_fluxes_and_densities_in_any_unit():
+    flux, per_sr = 1e-3 * u.W / u.m**2, (180 / np.pi) ** 2 / u.sr
+    rows, bound = np.array([1e-15, 1e-14]), {"faint_bound": 1e-16 * flux}
+    for prior in (
+        sensmap.Prior.power_law(2, above=(1e-14 * flux, 100 * per_sr), **bound),
+        sensmap.Prior.cumulative(rows * flux, [1000, 100] * per_sr, **bound),
+        sensmap.Prior.differential(rows * flux, 1e-12 / rows**2 * per_sr / flux, **bound),
+    ):
+        assert prior.above(2e-15 * flux) == pytest.approx(500, rel=1e-3)
+    with pytest.raises(SensmapError, match="amplitude"):
+        sensmap.Prior.power_law(2, faint_bound=1 * u.ct)

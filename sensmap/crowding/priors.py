@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from astropy import units as u
 from numpy.typing import ArrayLike, NDArray
 
+from sensmap.astropy_types import amplitude, in_unit
 from sensmap.errors import SensmapError
 
 Floats = NDArray[np.floating]
@@ -16,14 +19,16 @@ _STEP = 0.002
 _STEPS = round(12 * np.log(10) / _STEP)
 # A table is continued with its mean slope over this much of ln S at either end.
 _END_SPAN = np.log(2)
+_PER_AREA = u.deg**-2
+_PER_AREA_AND_FLUX = _PER_AREA / (u.erg / u.cm**2 / u.s)
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
     """Source counts dN/dS, which are zero below `faint_bound`.
 
-    Amplitudes are in the map's most physical quantity: flux, else rate, else counts. Make one with
-    `power_law`, `differential` or `cumulative`.
+    Amplitudes are in the map's most physical quantity: flux, else rate, else counts. One that is a
+    `Quantity` must be a flux. Make a prior with `power_law`, `differential` or `cumulative`.
 
     Attributes
     ----------
@@ -58,7 +63,9 @@ class Prior:
     def power_law(
         cls, slope: float, *, faint_bound: float, above: tuple[float, float] | None = None
     ) -> "Prior":
-        """dN/dS ∝ S^−`slope`. With `above` = (S, N), there are N sources per deg² above S."""
+        """dN/dS ∝ S^−slope. With `above` = (S, N), there are N sources per deg² above S."""
+        faint_bound = _flux(faint_bound)
+        above = above and (_flux(above[0]), in_unit(above[1], "a number of sources", _PER_AREA))
         if not SLOPE_RANGE[0] <= slope <= SLOPE_RANGE[1]:
             raise SensmapError(f"slope is that of dN/dS = S^-slope, from 0 to 6; got {slope:g}")
         log_s = midpoints(log_edges(faint_bound))
@@ -77,6 +84,7 @@ class Prior:
 
         A first or last row of zero ends the counts at its neighbour.
         """
+        faint_bound, dn_ds = _flux(faint_bound), in_unit(dn_ds, "dn_ds", _PER_AREA_AND_FLUX)
         log_s = midpoints(log_edges(faint_bound))
         density = _interpolate(*_sorted_rows(amplitudes, dn_ds, name), log_s)
         return cls(faint_bound, density * np.exp(log_s) * _STEP, name)
@@ -86,6 +94,7 @@ class Prior:
         cls, amplitudes: ArrayLike, n_above: ArrayLike, *, faint_bound: float, name: str = "table"
     ) -> "Prior":
         """Tabulated N(>S) per deg², interpolated and continued as in `differential`."""
+        faint_bound, n_above = _flux(faint_bound), in_unit(n_above, "n_above", _PER_AREA)
         log_s, numbers = _sorted_rows(amplitudes, n_above, name)
         if np.any(np.diff(numbers) > 1e-9 * numbers[1:]):
             raise SensmapError(f"{name}: a cumulative number must fall towards bright sources")
@@ -109,10 +118,11 @@ class Prior:
 
     def above(self, amplitudes: ArrayLike) -> Floats:
         """N(>S)."""
-        return self.above_log(np.log(np.maximum(amplitudes, self.faint_bound)))
+        return self.above_log(np.log(np.maximum(_flux(amplitudes), self.faint_bound)))
 
     def density(self, amplitudes: ArrayLike) -> Floats:
         """dN/dS."""
+        amplitudes = _flux(amplitudes)
         held = np.maximum(amplitudes, self.faint_bound)
         per_log = np.interp(np.log(held), midpoints(log_edges(self.faint_bound)), self.in_cells)
         return np.where(held > amplitudes, 0, per_log / (_STEP * held))
@@ -128,6 +138,10 @@ class Prior:
         return np.exp(np.interp(-above, -self._above, log_edges(self.faint_bound)))
 
 
+def _flux(value: Any) -> Any:
+    return amplitude(value, None, "a prior's amplitude")
+
+
 def log_edges(faint_bound: float) -> Floats:
     if not 1e-30 < faint_bound < 1e30:
         raise SensmapError(f"faint-bound must be a positive flux; got {faint_bound:g}")
@@ -139,7 +153,7 @@ def midpoints(edges: Floats) -> Floats:
 
 
 def _sorted_rows(amplitudes: ArrayLike, values: ArrayLike, name: str) -> tuple[Floats, Floats]:
-    amplitudes, values = np.asarray(amplitudes, float), np.asarray(values, float)
+    amplitudes, values = np.asarray(_flux(amplitudes), float), np.asarray(values, float)
     if amplitudes.ndim != 1 or amplitudes.shape != values.shape:
         raise SensmapError(f"{name}: needs one number of sources for each amplitude")
     bad = np.flatnonzero(~((amplitudes > 0) & (values >= 0) & np.isfinite(amplitudes + values)))

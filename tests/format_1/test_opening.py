@@ -71,7 +71,7 @@ def test_a_maps_response_gives_the_same_fit():
     new = sensmap.lognlogs(
         "catalogue.fits", coverage="map.fits", flux_column="FLUX", model="single"
     )
-    old = read_table("lognlogs.ecsv")
+    old = read_table("lognlogs.ecsv")[1:]  # Its first row is fainter than every source.
     assert_same(new.table, old, ["S", "AREA", "N_CUM", "FIT_N_CUM"], rtol=0.01)
 
 

@@ -31,7 +31,7 @@ def write_inputs():
     columns = {
         "RA": random.uniform(149.996, 150.004, number),
         "DEC": random.uniform(1.996, 2.004, number),
-        "FLUX": 6e-15 / random.random(number),
+        "FLUX": 1.5e-15 / random.random(number),
         "Z": random.uniform(0.2, 3, number),
     }
     Table(columns).write("catalogue.fits")
