@@ -11,6 +11,7 @@ from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from sensmap.compiled.cache_key import source_digest
+from sensmap.compiled.compilers import CalleeCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,7 +21,7 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 # Without reference counts, handing arrays down a chain of calls costs nothing.
-_CALLEE_OPTIONS = {"_nrt": False, **_OPTIONS}
+_CALLEE_OPTIONS = {"_nrt": False, "pipeline_class": CalleeCompiler, **_OPTIONS}
 
 
 class _QuickCache(FunctionCache):
@@ -37,7 +38,7 @@ class _QuickCache(FunctionCache):
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk and releases the GIL."""
     function.__qualname__ += f"_{source_digest(function.__module__)}"  # names the cache's files
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     with suppress(RuntimeError):  # Where no folder is writable, every run compiles.
         compiled._cache = _QuickCache(function)
     return cast(Function, compiled)
