@@ -98,6 +98,8 @@ def lognlogs(
     report = Report()
     choice = MatchOptions(flux_column, where, detml_column, min_flux, allow_mismatch)
     match = match_catalogue(sources, survey, report, choice)
-    table = count_sources(match.sources, survey, replace(options, min_flux=match.min_flux), report)
+    table = count_sources(
+        match.sources, match.coverage, replace(options, min_flux=match.min_flux), report
+    )
     report.meta["EUCLID"] = euclidean
     return PopulationResult.of("LOGNLOGS", table, report, [catalogue, *survey.inputs])

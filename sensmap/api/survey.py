@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 _MAP_OPTIONS = (
     *METHOD_OPTIONS,
     *("ecf", "sky_background", "psf", "ecut", "instrument", "band", "spectrum", "exposure_time"),
+    *("sources", "prior"),
 )
 
 
@@ -74,6 +75,8 @@ def survey_coverage(
     select: Any = None,
     spectrum: Any = None,
     exposure_time: float | None = None,
+    sources: Any = None,
+    prior: Any = None,
     include: Any = None,
     exclude: Any = None,
     skip_bad: bool = False,
@@ -108,6 +111,9 @@ def survey_coverage(
         As for `sensitivity_map`. Each pointing is scaled to `exposure_time` on its own.
     ecf, sky_background, psf, instrument, band
         As for `sensitivity_map`, for each pointing whose rows do not give them.
+    sources, prior
+        As for `sensitivity_map`: ``"none"`` or one list for all pointings, and a file of source
+        counts. The manifest's columns `sources` and `counts` give each pointing its own.
     include, exclude
         Regions, in sky coordinates, that limit which sky is reported and counted.
     skip_bad

@@ -26,7 +26,7 @@ _FOR_EACH_POINTING = tuple(
     name for name in OBSERVATION_OPTIONS if name not in ("exposure", "mask", "optical_axis")
 )
 _KEYWORDS = (
-    *(*_FOR_EACH_POINTING, *CURVE_OPTIONS, *REGION_OPTIONS),
+    *(*_FOR_EACH_POINTING, *CURVE_OPTIONS, *REGION_OPTIONS, "sources", "prior"),
     *("overlap", "skip_bad", "plot", "overwrite", "scheduler", "threads"),
 )
 
@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_options(parser.add_argument_group("each pointing"), *_FOR_EACH_POINTING)
     add_options(parser.add_argument_group("the limits"), *CURVE_OPTIONS, *REGION_OPTIONS)
+    add_options(parser.add_argument_group("the other sources"), "sources", "prior")
     output = parser.add_argument_group("the output")
     add_output(output, "the folder for tables, mosaics and a picture", required=True, metavar="DIR")
     add_options(output, "plot", "quiet")

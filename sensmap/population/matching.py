@@ -17,6 +17,7 @@ from sensmap.missions.bands import Band
 from sensmap.population import mismatch, positions
 from sensmap.population.conditions import Cut, Cuts, classify
 from sensmap.population.counts import ROUNDING_DEX
+from sensmap.population.crowding import crowded_like
 from sensmap.population.report import Report
 from sensmap.population.universe import MAX_REDSHIFT
 
@@ -53,9 +54,10 @@ class MatchOptions:
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """The sources to fit, and the cuts that their selection must have too."""
+    """The sources to fit, the coverage on their sky, and the cuts that it must have too."""
 
     sources: Catalogue
+    coverage: Coverage
     min_flux: float | None
     redshift_range: tuple[float, float]
 
@@ -141,12 +143,49 @@ def match_catalogue(
         curve,
         log_flux,
         sources.detml(detml_column),
-        _positions(sources, coverage),
+        _positions(sources),
         is_one_class=any(cut.cuts in (Cuts.POPULATION, Cuts.REDSHIFT_RANGE) for cut in cuts),
     )
     for test in TESTS:
         refuse(test(observed))
-    return Match(sources, min_flux, _redshift_range(cuts))
+    coverage = _on_its_sky(catalogue, observed, report, **columns)
+    return Match(sources, coverage, min_flux, _redshift_range(cuts))
+
+
+def _on_its_sky(
+    catalogue: Catalogue,
+    chosen: mismatch.Observed,
+    report: Report,
+    flux_column: str | None,
+    detml_column: str | None,
+) -> Coverage:
+    """Every entry crowds the others, whether it is among those `chosen` or not."""
+    coverage, note = chosen.coverage, None
+    if coverage.response is None:
+        return coverage
+    is_placed = coverage.footprint is None or not catalogue.has_positions or _positions(catalogue)
+    # A catalogue that does not match says nothing true of the coverage's sky.
+    if flux_column and coverage.sky and is_placed and "MISMATCH" not in report.meta:
+        found = catalogue.amplitudes(flux_column)
+        assert found is not None
+        counted = ~np.logical_or(*_not_described(catalogue, coverage, detml_column))
+        counted &= found.values > 0
+        entries, amplitudes = catalogue.subset(counted), found.values[counted]
+        every = mismatch.Observed(
+            coverage,
+            chosen.curve.above(-np.inf),
+            np.log10(amplitudes),
+            entries.detml(detml_column),
+            _positions(entries),
+        )
+        # Nor does a list of detections, from which a condition chose one for each source.
+        if len(entries) and (len(entries) == len(chosen.log_flux) or not positions.repeated(every)):
+            is_complete = not mismatch.other_threshold(every)
+            cut = max(amplitudes.min(), 0 if is_complete else 10**chosen.curve.log_cut)
+            coverage, note = crowded_like(coverage, amplitudes, cut)
+    report.meta["SKY"] = note or f"sources are detected {coverage.sky_words}"
+    report.lines.append(f"Sky: {report.meta['SKY']}")
+    return coverage
 
 
 def _detml_column(catalogue: Catalogue, coverage: Coverage, options: MatchOptions) -> str | None:
@@ -176,13 +215,11 @@ def _not_described(
     return outside, weak
 
 
-def _positions(catalogue: Catalogue, coverage: Coverage) -> tuple[Floats, Floats] | None:
-    """A bare curve has no need of positions, so there they may be faulty."""
+def _positions(catalogue: Catalogue) -> tuple[Floats, Floats] | None:
+    """None if any is faulty. Where a footprint needs them, that was refused before."""
     try:
         return catalogue.positions() if catalogue.has_positions else None
     except SensmapError:
-        if coverage.footprint is not None:
-            raise
         return None
 
 

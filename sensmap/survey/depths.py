@@ -1,12 +1,18 @@
 """Each pointing's limits, solved once on its own grid and kept for its neighbours to look up."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
+from sensmap.crowding.completeness import crowding_factors
+from sensmap.crowding.effects import Crowding
+from sensmap.maps.curves import Curve
 from sensmap.maps.flags import Flag
 from sensmap.maps.limits import PixelLimits
 from sensmap.maps.pixel_kinds import PixelKinds
 from sensmap.maps.selection import Selection
+from sensmap.survey.crowding import crowding_arrays, load_with_neighbours, pointing_crowding
 from sensmap.survey.pointings import Pointing, solve
 from sensmap.survey.store import Store
 
@@ -37,6 +43,17 @@ def pixel_values(limits: PixelLimits, rate_per_amplitude: float) -> Values:
     return values
 
 
+def crowd(values: Values, crowding: Crowding | None, curves: Sequence[Curve]) -> Values:
+    """Move the `C` curves onto the crowded sky, and flag the pixels that are too deep for that."""
+    if crowding is not None:
+        for row, curve in zip(curve_rows(values), curves, strict=True):
+            if curve.kind == "C":
+                values[row] *= crowding_factors(crowding, curve.percent, values[row])
+        confused = values[0] < crowding.confusion_limit()
+        values[FLAGS, confused] = values[FLAGS, confused].astype(np.uint8) | Flag.CONFUSED.value
+    return values
+
+
 def listed(mask: NDArray[np.bool_]) -> NDArray[np.int64]:
     """A mask's pixels as (x, y), in the order in which it selects them."""
     return np.argwhere(mask)[:, ::-1]
@@ -57,14 +74,15 @@ def depth_summary(limits: NDArray[np.float32], flags: NDArray) -> tuple[float, f
 def solve_pointing(pointing: Pointing, store: Store, threads: int) -> None:
     """Solve a pointing's covered pixels by itself, and store the result under its key."""
     covered = pointing.covered()
-    limits = solve(pointing.load(), listed(covered), threads)
-    values = pixel_values(limits, pointing.rate_per_amplitude)
+    setup = load_with_neighbours(pointing)
+    limits, crowding = solve(setup, listed(covered), threads), pointing_crowding(pointing, setup)
+    values = crowd(pixel_values(limits, pointing.rate_per_amplitude), crowding, setup.curves)
     arrays = {
         "coarse": values[_COARSE].astype(np.float16),
         "exact": np.delete(values, _COARSE, axis=0),
         "summary": depth_summary(*values[[0, FLAGS]][:, pointing.reported()[covered]]),
     }
-    store.save(pointing.key, arrays)
+    store.save(pointing.key, arrays | crowding_arrays(crowding))
 
 
 def load_kernels(pointing: Pointing) -> None:

@@ -17,7 +17,6 @@ from sensmap.coverage.tables import coverage_table
 from sensmap.io.atomic import atomic_write
 from sensmap.io.hdus import image_hdu
 from sensmap.io.outputs import stamped_primary, write_fits
-from sensmap.maps.curves import Curve
 from sensmap.maps.flags import Flag
 from sensmap.sky.caps import Cap
 from sensmap.sky.frames import pixel_to_radec, radec_to_pixel, wcs_from_keywords, wcs_keywords
@@ -178,11 +177,12 @@ def _in_tile(tile: tuple[int, int], grid: Grid, box: Box, mask: NDArray) -> NDAr
 
 
 def limit_hdus(
-    painting: Painting, prefix: str, unit: str, curves: Sequence[Curve]
+    painting: Painting, prefix: str, unit: str, meanings: dict[str, str]
 ) -> list[fits.ImageHDU]:
+    """`meanings` has the words for each curve, by name."""
     return [
-        image_hdu(image, f"{prefix}_{curve.name}", painting.frame, unit, curve.meaning)
-        for curve, image in zip(curves, painting.limits, strict=True)
+        image_hdu(image, f"{prefix}_{name}", painting.frame, unit, meaning)
+        for (name, meaning), image in zip(meanings.items(), painting.limits, strict=True)
     ]
 
 
@@ -190,14 +190,14 @@ def write_mosaic(
     mosaic: Mosaic,
     store: Store,
     folder: Path,
-    curves: Sequence[Curve],
+    meanings: dict[str, str],
     quantity: str,
     unit: str,
     cards: dict[str, Any],
     threads: int,
 ) -> bool:
     """Write `<name>.fits` in the folder, unless no patch reaches the mosaic. Say if it was."""
-    painting = paint(mosaic, store, len(curves))
+    painting = paint(mosaic, store, len(meanings))
     if painting is None:
         return False
     cards = cards | {"NPOINT": (len(mosaic.sources), "pointings near this mosaic")}
@@ -205,12 +205,12 @@ def write_mosaic(
         cards |= {"NSIDE": mosaic.tile[0], "HPXINDEX": (mosaic.tile[1], "nested, in ICRS")}
     frame, bits = painting.frame, ", ".join(f"{bit.value} {bit.name}" for bit in Flag)
     frame["SMKIND"] = "MAP"  # So that no image of it is taken for a background.
-    by_name = dict(zip([curve.name for curve in curves], painting.limits, strict=True))
+    by_name = dict(zip(meanings, painting.limits, strict=True))
     areas = pixel_areas(wcs_from_keywords(wcs_keywords(frame)), painting.depth.shape)
     depth = painting.depth.astype(np.int16)
     hdus = [
         stamped_primary("MOSAIC", cards),
-        *limit_hdus(painting, quantity, unit, curves),
+        *limit_hdus(painting, quantity, unit, meanings),
         image_hdu(depth, "N_POINTINGS", frame, None, "pointings that cover the pixel"),
         image_hdu(painting.flags, "FLAGS", frame, None, bits),
         coverage_hdu(coverage_table(by_name, areas, None), quantity, unit),

@@ -13,15 +13,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.maps.curves import Curve
+from sensmap.observation.map_options import Setup
 from sensmap.sky.overlay import Overlay, dilated, places
 from sensmap.sky.pixel_areas import pixel_areas
 from sensmap.sky.pixels import Box
 from sensmap.sky.regrid import Grid
+from sensmap.survey.crowding import (
+    crowding_arrays,
+    load_with_neighbours,
+    pointing_crowding,
+    stored_crowding,
+)
 from sensmap.survey.depths import (
     FLAGS,
     OTHER_CURVES,
     SELECTION,
     Values,
+    crowd,
     curve_rows,
     depth_summary,
     is_uncalibrated,
@@ -88,8 +96,13 @@ def combine_patch(patch: Patch, store: Store, threads: int) -> None:
     # Meetings are found anew for each use, since those of a deep stack would fill the memory.
     meetings, gains = partial(_meetings, patch, grid, kept), {}
     if patch.overlap == JOINT:
-        values, depth = _fit_jointly(own, meetings(), kept, threads)
+        setup = load_with_neighbours(own)
+        crowding = pointing_crowding(own, setup)
+        values, depth = _fit_jointly(own, setup, meetings(), kept, threads)
+        crowd(values, crowding, patch.curves)
     else:
+        with store.open(own.key) as solved:
+            crowding = stored_crowding(solved)
         alone = read_values(own, store, np.flatnonzero(kept[covered]))
         values, depth = _take_deepest(alone, meetings(), store)
         if patch.overlap == ANY and np.any(depth > 1):
@@ -97,6 +110,8 @@ def combine_patch(patch: Patch, store: Store, threads: int) -> None:
             others = ((m.pixels, read_values(m.pointing, store, m.places)) for m in meetings())
             layers = chain([(shared, alone[:, shared])], others)
             gains = _take_any(values, shared, layers, patch.curves, area)
+            # A neighbour hides a source from every pointing at once, so it counts only once.
+            values[:, shared] = crowd(values[:, shared], crowding, patch.curves)
 
     arrays = {
         "kept": np.packbits(kept),
@@ -107,19 +122,20 @@ def combine_patch(patch: Patch, store: Store, threads: int) -> None:
         "uncalibrated_area": area[is_uncalibrated(values[FLAGS])].sum(),
         "overlap_area": area[depth > 1].sum(),
     }
-    store.save(patch.key, arrays | patch_totals(values, area) | gains)
+    store.save(patch.key, arrays | patch_totals(values, area) | gains | crowding_arrays(crowding))
 
 
 def _solve_tile(
     own: Pointing, grid: Grid, share: NDArray[np.floating], threads: int
 ) -> dict[str, Any]:
     """A patch's arrays, solved a band of rows at a time. A whole tile's values would take 1 GB."""
-    setup, areas, kept = own.load(), pixel_areas(grid.wcs, grid.shape), share > 0
+    setup, areas, kept = load_with_neighbours(own), pixel_areas(grid.wcs, grid.shape), share > 0
+    crowding = pointing_crowding(own, setup)
     parts, uncalibrated = [], 0.0
     for top in range(0, len(kept), _ROWS_AT_ONCE):
         rows = slice(top, top + _ROWS_AT_ONCE)
         limits = solve(setup, listed(kept[rows]) + (0, top), threads)  # noqa: RUF005
-        values = pixel_values(limits, own.rate_per_amplitude)
+        values = crowd(pixel_values(limits, own.rate_per_amplitude), crowding, setup.curves)
         area = (areas(rows) * share[rows])[kept[rows]]
         uncalibrated += area[is_uncalibrated(values[FLAGS])].sum()
         part = {"limits": values[curve_rows(values)], "flags": values[FLAGS].astype(np.uint8)}
@@ -131,6 +147,7 @@ def _solve_tile(
         "depth": np.ones(len(arrays["flags"]), np.uint8),
         "uncalibrated_area": uncalibrated,
         "overlap_area": 0.0,
+        **crowding_arrays(crowding),
         "summary": depth_summary(arrays["limits"][0], arrays["flags"]),
     }
 
@@ -229,16 +246,16 @@ def _take_any(
 
 
 def _fit_jointly(
-    own: Pointing, meetings: Iterable[_Meeting], kept: NDArray[np.bool_], threads: int
+    own: Pointing, setup: Setup, meetings: Iterable[_Meeting], kept: NDArray[np.bool_], threads: int
 ) -> tuple[Values, NDArray[np.uint16]]:
     """Each pixel's values in one fit to all its pointings, and their number."""
-    setup, pixels = own.load(), listed(kept)
+    pixels = listed(kept)
     covers = [(meeting.pointing, meeting.pixels) for meeting in meetings]
     depth = np.ones(len(pixels), np.uint16)
     for _, covered in covers:
         depth[covered] += 1
     values = np.empty((OTHER_CURVES + len(setup.curves) - 1, len(pixels)), np.float32)
-    for joint in joint_fields(own, setup, pixels, covers, Pointing.load):
+    for joint in joint_fields(own, setup, pixels, covers, load_with_neighbours):
         limits = solve(setup, joint.pixels, threads, joint.field)
         values[:, joint.places] = pixel_values(limits, joint.rate_per_amplitude)
     return values, depth

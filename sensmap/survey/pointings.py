@@ -7,13 +7,13 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache, lru_cache
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sensmap.coverage.field_crowding import has_own_sources, is_crowded
 from sensmap.coverage.footprint import Outline, mask_from_text, pack_mask
 from sensmap.errors import SensmapError
 from sensmap.io.images import read_image
@@ -39,8 +39,10 @@ from sensmap.sky.overlay import dilated
 from sensmap.sky.pixels import Box
 from sensmap.sky.regions import read_regions, region_mask
 from sensmap.sky.regrid import Grid
-from sensmap.survey.manifest import Listing
+from sensmap.survey.manifest import Listing, merged_options
 
+#: The other sources of a pointing: none that count, a typical sky, or its own.
+EMPTY, TYPICAL, OWN = "empty", "typical", "own"
 # Limits are solved this many pixels beyond the regions, where a neighbour's pixel may look.
 _REGION_MARGIN = 2
 # The readers change the warning filters, which the threads of a Dask worker share.
@@ -80,6 +82,8 @@ class Pointing:
         The deepest image's peak exposure, and the images' median counts arcmin⁻² added up.
     tile
         Its name in an all-sky survey, if it is a cut-out of one.
+    sky
+        `EMPTY`, `TYPICAL` or `OWN`.
     """
 
     name: str
@@ -100,6 +104,7 @@ class Pointing:
     images: tuple[ImageRecord, ...]
     notes: tuple[str, ...]
     tile: str | None = None
+    sky: str = EMPTY
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Pointing":
@@ -114,7 +119,7 @@ class Pointing:
     @property
     def key(self) -> str:
         """Changes with anything that could change the pointing's limits."""
-        return digest(code_digest(), self.options, self.digests, *self.outline.masks)
+        return digest(code_digest(), self.options, self.digests, self.sky, *self.outline.masks)
 
     @property
     def rank(self) -> tuple[float, str]:
@@ -211,7 +216,7 @@ def check_pointing(
         raise SensmapError("a worker has another version of sensmap; install the same on all")
     if listing.fault is not None:
         return Fault(listing.name, listing.fault)
-    merged = _merged(settings, located(listing.options))
+    merged = merged_options(settings, located(listing.options))
     # Real counts do not show another depth, and a list of sources takes their place.
     if listing.counts_by_default and (merged.get("exposure_time") or merged.get("sources")):
         merged.pop("counts", None)
@@ -236,20 +241,6 @@ def solve(
     """The limits at whole (x, y) of shape (n, 2): the setup's, or another field's."""
     field = field or setup.observation.field
     return setup.method.limits_at(field, pixels, setup.curves, threads=threads)
-
-
-def _merged(settings: dict[str, Any], columns: dict[str, Any]) -> dict[str, Any]:
-    """A manifest's cells go before the settings, which fill those that are empty."""
-    merged = dict(settings)
-    for key, cells in columns.items():
-        if not isinstance(cells, list):
-            merged[key] = cells
-            continue
-        given = settings[key] if isinstance(settings.get(key), list) else [settings.get(key)]
-        given = given if len(given) == len(cells) else given * len(cells) if len(given) == 1 else []
-        pairs = zip_longest(cells, given)
-        merged[key] = [fallback if cell is None else cell for cell, fallback in pairs]
-    return merged
 
 
 def _load(options: dict[str, Any]) -> tuple[Setup, tuple[str, ...]]:
@@ -321,7 +312,23 @@ def _describe(
         ),
         notes=observation.notes,
         tile=tile,
+        sky=_checked_sky(setup),
     )
+
+
+def _checked_sky(setup: Setup) -> str:
+    """What `find_own_sources` will read is read now too, so that all faults are known at once."""
+    if not has_own_sources(setup):
+        return TYPICAL if is_crowded(setup) else EMPTY
+    from sensmap.catalogues.on_field import read_listed
+    from sensmap.observation.counts import load_counts
+
+    with _READING:
+        if setup.sky.sources is not None:
+            read_listed(setup.sky.sources, setup.observation)
+        if setup.sky.counts is not None:
+            load_counts(setup.sky.counts, setup.observation)
+    return OWN
 
 
 def _tile(observation: Observation) -> str | None:

@@ -1,5 +1,6 @@
 """A finished survey, and the coverage file that it becomes."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +13,12 @@ from astropy.table import Table
 from sensmap.coverage.coverage import Coverage
 from sensmap.coverage.footprint import footprint_hdu
 from sensmap.coverage.response import ResponseMatrix
+from sensmap.crowding.effects import sky_summary
 from sensmap.io.outputs import stamped_primary, table_hdu
 from sensmap.io.summaries import labelled_lines
 from sensmap.maps.curves import Curve
 from sensmap.maps.methods.base import Method
+from sensmap.observation.map_options import NO_SOURCES
 from sensmap.survey.patches import ANY, DEEPEST, JOINT
 
 OVERLAP_MEANINGS = {
@@ -40,6 +43,8 @@ class Survey:
         Its tables by COUNTS, RATE and FLUX, as far as the survey has them, and its footprint.
     pointings
         A row for each pointing that was listed, with those that were skipped.
+    meanings
+        Words for each curve's limit, by name.
     cards, overview
         The settings as header cards, and coarse images of a survey that fits in one.
     """
@@ -47,6 +52,7 @@ class Survey:
     folder: Path
     mosaics: tuple[Path, ...]
     method: Method
+    meanings: dict[str, str]
     overlap: str
     curves: tuple[Curve, ...]
     area_deg2: float
@@ -106,8 +112,11 @@ class Survey:
             area = columns[f"AREA_{curve.name}"]
             median, best = (columns["S"][np.argmax(area > part * area[-1])] for part in (0.5, 0))
             lines.append(
-                (f"  {curve.name}", f"{median:.2e} ({best:.2e}); {self.method.meaning(curve)}")
+                (f"  {curve.name}", f"{median:.2e} ({best:.2e}); {self.meanings[curve.name]}")
             )
+        is_empty = json.loads(header["OPTIONS"]).get("sources") == NO_SOURCES
+        crowding = self.coverage.sky and self.coverage.sky.crowding
+        lines.append(("Crowding", sky_summary(crowding, is_empty)))
         if "CALIB" in header:
             lines.append(("Calibration", f"{header['CALIB']}: {header['CALERROR']}"))
         if noted := np.sum((self.pointings["PROBLEMS"] != "") & (status == "used")):

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from sensmap.coverage.coverage import Coverage, FittedImage, stated_error, threshold_cards
+from sensmap.coverage.crowded import CrowdedSky, crowded_columns
 from sensmap.coverage.footprint import Footprint
 from sensmap.coverage.hdus import Columns, amplitude_unit
 from sensmap.coverage.reading import mosaic_images
+from sensmap.crowding.effects import ISOLATED, Crowding
 from sensmap.errors import SensmapError
 from sensmap.io.outputs import escape, write_table
 from sensmap.observation.locations import leaves, locations
@@ -19,6 +21,7 @@ from sensmap.sky.frames import unit_vectors
 from sensmap.survey import folder as names
 from sensmap.survey import store as work
 from sensmap.survey.agreement import agree, common_rate_per_flux, energies
+from sensmap.survey.crowding import MeanCrowding, share_one_sky, stored_crowding
 from sensmap.survey.depths import load_kernels, read_summary, solve_pointing
 from sensmap.survey.folder import write_record
 from sensmap.survey.joint import check_image_count
@@ -54,7 +57,7 @@ def run_survey(
     """The survey, and the work folder in which its files wait to be published."""
     given = {"settings": settings.options, "regions": settings.regions, "code": code_digest()}
     checked = agree(workers.run(check_pointing, listings, "checked", **given), skip_bad=skip_bad)
-    checked = divide_sky(checked, workers)
+    checked = share_one_sky(divide_sky(checked, workers))
     patches = _plan_patches(checked, settings)
     store = Store(folder / work.FOLDER)
     store.folder.mkdir(parents=True, exist_ok=True)
@@ -133,11 +136,12 @@ def _assemble(
     """Add the patches up, and paint their mosaics in the folder `staged`."""
     curves, used = settings.curves, [patch.own for patch in patches]
     totals = {measure: Totals(measure, curves) for measure in (COUNTS, AMPLITUDE)}
-    links, overlap_area, uncalibrated = [], 0.0, 0.0
+    links, overlap_area, uncalibrated, mean = [], 0.0, 0.0, MeanCrowding()
     for patch in patches:
         with store.open(patch.key) as arrays:
             for total in totals.values():
                 total.add(arrays)
+            mean.add(stored_crowding(arrays), float(arrays[f"{AMPLITUDE}_area"].sum()))
             overlap_area += float(arrays["overlap_area"])
             uncalibrated += float(arrays["uncalibrated_area"])
             touched = compress(patch.earlier, arrays["touched"])
@@ -146,7 +150,7 @@ def _assemble(
     sums = totals[AMPLITUDE].sums()
     if len(sums.area) == 0:
         raise SensmapError("no pixel within the regions has a limit")
-    columns = _columns(totals, used)
+    columns = _columns(totals, used, mean.crowding)
     units = {quantity: amplitude_unit(quantity, used[0].exposure_unit) for quantity in columns}
     quantity, unit = list(units.items())[-1]
 
@@ -157,10 +161,12 @@ def _assemble(
     if "CALERROR" in cards:
         cards["CALERROR"] = stated_error(cards["CALERROR"][0], uncalibrated), ""
         cards["UNCALIB"] = uncalibrated, "share of the area"
+    words = f" {mean.crowding.words if mean.crowding else ISOLATED}"
+    meanings = {c.name: settings.method.meaning(c) + words * (c.kind == "C") for c in curves}
     groups = _groups(patches, links)
     mosaics = [each for n, group in enumerate(groups, start=1) for each in plan_mosaics(n, group)]
     (staged / names.MOSAICS).mkdir(parents=True)
-    look = {"curves": curves, "quantity": quantity, "unit": unit, "cards": cards}
+    look = {"quantity": quantity, "unit": unit, "cards": cards, "meanings": meanings}
     written = workers.run(
         write_mosaic, mosaics, "mosaics", store=store, folder=staged / names.MOSAICS, **look
     )
@@ -170,7 +176,9 @@ def _assemble(
     numbers = {own.name: n for n, group in enumerate(groups, start=1) for own, _ in group}
     folder, mosaics = store.folder.parent, list(compress(mosaics, written))
     paths = tuple(folder / names.MOSAICS / f"{mosaic.name}.fits" for mosaic in mosaics)
-    response = totals[AMPLITUDE].response()
+    isolated = totals[AMPLITUDE].response()
+    sky = mean.crowding and CrowdedSky(mean.crowding, lambda: isolated)
+    response = sky.response(columns[quantity]) if sky else isolated
     coverage = Coverage(
         str(folder / names.COVERAGE),
         columns,
@@ -184,6 +192,7 @@ def _assemble(
         images=images,
         band=next(filter(None, map(energies, used)), None),
         uncalibrated=uncalibrated,
+        sky=sky,
         inputs=[folder / names.COVERAGE],
     )
     return Survey(
@@ -191,13 +200,14 @@ def _assemble(
         mosaics=paths,
         method=settings.method,
         overlap=settings.overlap,
+        meanings=meanings,
         curves=curves,
         area_deg2=float(sums.area.sum()),
         overlap_area_deg2=overlap_area,
         coverage=coverage,
         pointings=pointing_table(checked, numbers, _summaries(patches, store, workers), unit),
         cards=cards,
-        overview=limit_hdus(painting, "OVERVIEW", unit, curves) if painting else (),
+        overview=limit_hdus(painting, "OVERVIEW", unit, meanings) if painting else (),
     )
 
 
@@ -210,8 +220,12 @@ def _image_cards(images: Sequence[FittedImage]) -> dict[str, Any]:
     return cards
 
 
-def _columns(totals: dict[str, Totals], pointings: Sequence[Pointing]) -> dict[str, Columns]:
-    counts, amplitude = totals[COUNTS].columns(), totals[AMPLITUDE].columns()
+def _columns(
+    totals: dict[str, Totals], pointings: Sequence[Pointing], crowding: Crowding | None
+) -> dict[str, Columns]:
+    ratio = totals[COUNTS].typical_limit() / totals[AMPLITUDE].typical_limit()
+    counts = crowded_columns(totals[COUNTS].columns(), crowding and crowding.scaled(ratio))
+    amplitude = crowded_columns(totals[AMPLITUDE].columns(), crowding)
     if pointings[0].rate_per_flux is None:
         return {"COUNTS": counts, "RATE": amplitude}
     rate_per_flux = common_rate_per_flux(pointings)

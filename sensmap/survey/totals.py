@@ -68,8 +68,13 @@ class Totals:
     def sums(self) -> PixelKinds:
         return PixelKinds.merge(self._parts)
 
+    def typical_limit(self) -> float:
+        """The geometric mean of the MEAN limit over the sky."""
+        sums = self.sums()
+        return float(np.exp(np.average(np.log(sums.selection.limit), weights=sums.area)))
+
     def columns(self) -> dict[str, NDArray[np.float64]]:
-        """The columns that `coverage_table` gives for one map."""
+        """The columns that `coverage_table` gives for one map, of isolated sources."""
         sums = self.sums()
         merged = {name: AreaHistogram.merge(parts) for name, parts in self._histograms.items()}
         columns = histogram_table(merged, sums)
