@@ -20,10 +20,10 @@ from scipy.ndimage import gaussian_filter
 from scipy.optimize import brentq
 
 import sensmap
+from scripts.checks.isolated_sources import observe_sources
 from sensmap.catalogues.reading import read_catalogue
 from sensmap.population.matching import MatchOptions, match_catalogue
 from sensmap.population.report import Report
-from sensmap.simulation.sources import observe_sources
 
 #: RA and Dec of a box round the tutorial's pointings.
 BOX = np.array([(149.65, 150.70), (1.65, 2.70)])

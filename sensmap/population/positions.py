@@ -129,8 +129,9 @@ def _clumping(some: Floats, sources: KDTree, points: KDTree, per_source: float) 
 def _density(observed: Observed) -> Callable[[Floats | float], Floats]:
     """Sources per deg² at a log limit, by the sum of 1/Ω over the catalogue."""
     log_flux, curve = observed.log_flux, observed.curve
-    # A source that was detected is at least as bright as its limit.
-    log_flux = np.where(np.isnan(log_flux), observed.log_limit, log_flux)
+    # Where fluxes are not known, N(>S) is taken to fall as 1 / S from each source's limit.
+    guessed = observed.log_limit - np.log10(np.random.default_rng(2).random(len(log_flux)))
+    log_flux = np.where(np.isnan(log_flux), guessed, log_flux)
     log_flux = np.sort(np.nan_to_num(log_flux, nan=curve.log_flux[-1]))
     # The faintest few would weigh too much.
     area = curve.area(np.maximum(log_flux, log_flux[max(len(log_flux) // 20, 5)]))

@@ -9,7 +9,7 @@ from astropy.wcs import WCS
 from numpy.typing import NDArray
 
 from sensmap.errors import SensmapError
-from sensmap.maps.field import Field, Image
+from sensmap.maps.field import Field, Image, Neighbours
 from sensmap.maps.kernel.tiles import TILE
 from sensmap.maps.limits import MAX_IMAGES
 from sensmap.observation.map_options import Setup
@@ -48,6 +48,8 @@ class _Layer:
     pointing: Pointing
     box: Box
     images: tuple[Image, ...]
+    #: The backgrounds with the light of the pointing's own sources, if it has any.
+    lit: tuple[NDArray, ...] = ()
 
 
 def joint_fields(
@@ -68,6 +70,7 @@ def joint_fields(
         _moved(first, wcs, other, load(other), Box.of_pixels(pixels[places]).grown(margin))
         for other, places in others
     ]
+    lit = field.neighbours.backgrounds if field.neighbours else ()
     tiles, tile = np.unique(pixels // TILE @ (1, first.shape[1]), return_inverse=True)
     present, alone = np.zeros((len(tiles), len(others)), bool), np.ones(len(pixels), bool)
     for number, (_, places) in enumerate(others):
@@ -76,12 +79,14 @@ def joint_fields(
         yield JointField(field, whole, np.flatnonzero(alone), pixels[alone], (first,))
     for chosen in np.unique(present[present.any(axis=1)], axis=0) if others else ():
         places = np.flatnonzero((present == chosen).all(axis=1)[tile] & ~alone)
-        members = [_Layer(first, whole, field.images), *compress(layers, chosen)]
+        members = [_Layer(first, whole, field.images, lit), *compress(layers, chosen)]
         pointings = tuple(member.pointing for member in members)
         check_image_count(pointings)
         box = Box.of_pixels(pixels[places]).grown(margin)
         box = box._replace(bottom=box.bottom // TILE * TILE, left=box.left // TILE * TILE)
         joint = Field(_images(members, box), field.ecut)
+        if field.neighbours:
+            joint = replace(joint, neighbours=_neighbours(members, box, field.neighbours))
         yield JointField(joint, box, places, pixels[places] - (box.left, box.bottom), pointings)
 
 
@@ -107,7 +112,16 @@ def _moved(first: Pointing, wcs: WCS, pointing: Pointing, setup: Setup, box: Box
     for image, background, exposure in zip(observation.field.images, moved, moved, strict=True):
         geometry = move_geometry(image.geometry, observation.wcs, wcs)
         images.append(Image(background, image.psf, geometry, exposure, None, image.share))
-    return _Layer(pointing, box, tuple(images))
+    neighbours = observation.field.neighbours
+    lit = [("background", each) for each in neighbours.backgrounds] if neighbours else []
+    return _Layer(pointing, box, tuple(images), tuple(regridder.move(lit) if lit else ()))
+
+
+def _neighbours(members: Sequence[_Layer], box: Box, first: Neighbours) -> Neighbours:
+    """Each image keeps its own sources' light. Blends are with those of the first pointing."""
+    backgrounds = tuple(box.cut(each, member.box) for member in members for each in member.lit)
+    rates = [member.pointing.rate_per_amplitude for member in members]
+    return Neighbours(backgrounds, box.cut(first.rivals) * np.float32(sum(rates) / rates[0]))
 
 
 def _images(members: Sequence[_Layer], box: Box) -> tuple[Image, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy.wcs import WCS
@@ -19,9 +20,12 @@ from sensmap.observation.map_options import Setup
 from sensmap.observation.moved_inputs import InputFinder
 from sensmap.sky.caps import find_neighbours
 from sensmap.survey.folder import read_record
-from sensmap.survey.joint import joint_fields
+from sensmap.survey.joint import JointField, joint_fields
 from sensmap.survey.patches import DEEPEST, JOINT
-from sensmap.survey.pointings import Pointing, solve
+from sensmap.survey.pointings import OWN, Pointing, solve
+
+if TYPE_CHECKING:
+    from sensmap.detection.own_sources import OwnSources
 
 Loader = Callable[[Pointing], Setup]
 
@@ -43,6 +47,8 @@ class CoveringFit:
         The positions' places in the arrays that were given, and their pixels in `field`.
     is_deepest
         For each position, whether this fit has a lower MEAN limit than all those before it.
+    own_sources
+        On the grid of `field`, which is itself bare. None unless the survey went by them.
     """
 
     pointings: tuple[str, ...]
@@ -58,6 +64,7 @@ class CoveringFit:
     x: Indices
     y: Indices
     is_deepest: NDArray[np.bool_]
+    own_sources: "OwnSources | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +161,8 @@ def _single_fits(
         if overlap == DEEPEST:
             hits, is_deepest = hits.only(is_deepest), is_deepest[is_deepest]
         if len(hits.indices):
-            yield replace(_own_fit(hits, setup, overlap), is_deepest=is_deepest)
+            fit, own = _own_fit(hits, setup, overlap), _own_sources(hits.pointing, setup)
+            yield replace(fit, is_deepest=is_deepest, own_sources=own)
 
 
 def _joint_fits(found: Sequence[_Hits], count: int, load: Loader) -> Iterator[CoveringFit]:
@@ -171,6 +179,7 @@ def _joint_fits(found: Sequence[_Hits], count: int, load: Loader) -> Iterator[Co
             (o.pointing, places) for o, places in zip(later, shared, strict=True) if len(places)
         ]
         setup = load(hits.pointing)
+        own = _own_sources(hits.pointing, setup)
         for joint in joint_fields(hits.pointing, setup, hits.pixels, covers, load):
             fit = _own_fit(hits.only(joint.places), setup, JOINT)
             yield replace(
@@ -182,7 +191,31 @@ def _joint_fits(found: Sequence[_Hits], count: int, load: Loader) -> Iterator[Co
                 rate_per_amplitude=joint.rate_per_amplitude,
                 x=joint.pixels[:, 0],
                 y=joint.pixels[:, 1],
+                own_sources=own and _on_joint_field(own, joint),
             )
+
+
+def _own_sources(pointing: Pointing, setup: Setup) -> "OwnSources | None":
+    if pointing.sky != OWN:
+        return None
+    from sensmap.detection.own_sources import find_own_sources  # It brings scipy.ndimage.
+
+    return find_own_sources(setup)
+
+
+def _on_joint_field(own: "OwnSources", joint: JointField) -> "OwnSources":
+    """The first pointing's sources, as points that every image of the joint fit sees."""
+    if len(joint.pointings) == 1:
+        return own
+    from sensmap.detection.chain import Detector
+    from sensmap.detection.own_sources import OwnSources
+
+    positions = own.positions - (joint.box.left, joint.box.bottom)
+    rates = own.rates * joint.rate_per_amplitude / joint.pointings[0].rate_per_amplitude
+    detector = Detector(joint.field, own.detector.detml, keep_background=True)
+    sources = detector.listed(positions, rates, np.zeros(len(rates)))
+    backgrounds = [image.background for image in joint.field.images]
+    return OwnSources(detector, sources, positions, rates, backgrounds)
 
 
 def _own_fit(hits: _Hits, setup: Setup, overlap: str) -> CoveringFit:

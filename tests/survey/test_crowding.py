@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from sensmap import SensmapError
 from sensmap.coverage.reading import read_coverage
+from sensmap.survey.lookup import covering_fits
 from tests.survey.fields import RADIUS, area_at, map_of, read_mosaic, run, sample, write_pointing
 
 DEEP = {"band": "0.5:2", "completeness": [90]}
@@ -31,7 +32,7 @@ def test_one_pointing_is_its_map(tmp_path, listed, sky):
     row = write_pointing(tmp_path, "a", seconds=1e5)
     options = DEEP | {"sources": {"typical": None, "own": listed}.get(sky, sky)}
     survey, alone = run(tmp_path, [row], **options), map_of(tmp_path, row, **options)
-    assert_allclose(read_mosaic(*survey.mosaics, "FLUX_C90")[0], alone.flux["C90"], rtol=2e-3)
+    assert_allclose(read_mosaic(*survey.mosaics, "FLUX_C90")[0], alone.flux["C90"], rtol=1e-3)
     assert fits.getval(*survey.mosaics, "MEANING", "FLUX_C90") == alone.meaning("C90")
     tolerance = 2e-3 * alone.area_deg2
     for quantity, amplitudes in {"FLUX": FLUXES, "COUNTS": np.geomspace(5, 500, 9)}.items():
@@ -58,6 +59,9 @@ def test_neighbours_count_under_every_rule(tmp_path, listed, overlap):
     clear, wings, _ = limits["own"] / limits["empty"]
     assert clear < 1.25 < wings
     assert limits["own"][2] == pytest.approx(2.2e-13, rel=0.15, abs=0)
+    for fit in covering_fits(survey.folder, ra[2:], dec[2:]):
+        rivals = fit.own_sources.field().neighbours.rivals[fit.y, fit.x]
+        assert rivals / fit.rate_per_amplitude == pytest.approx(2e-13, rel=1e-3, abs=0)
 
 
 def test_pointings_share_one_kind_of_sky(tmp_path, listed):
