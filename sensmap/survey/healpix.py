@@ -63,8 +63,9 @@ def _choose_order(pixel_deg: float, area_deg2: float) -> int:
 
 def _pixel_deg(path: Path) -> float:
     with open_fits(path) as hdus:
-        matrix = wcs_from_keywords(wcs_keywords(hdus[1].header)).pixel_scale_matrix
-    return float(np.sqrt(abs(np.linalg.det(matrix))))
+        wcs = wcs_from_keywords(wcs_keywords(hdus[1].header))
+    assert wcs is not None
+    return float(np.sqrt(abs(np.linalg.det(wcs.pixel_scale_matrix))))
 
 
 def _sample_mosaic(path: Path, names: Sequence[str], order: int, threads: int) -> _Cells:
@@ -113,7 +114,7 @@ def _merge(parts: Sequence[_Cells]) -> _Cells:
 def _moc_table(cells: _Cells, order: int) -> Any:
     import mocpy
 
-    is_whole = cells.covered.all(axis=1)
+    is_whole = np.asarray(cells.covered.all(axis=1))
     row, sample = np.nonzero(cells.covered & ~is_whole[:, None])
     indices = np.r_[cells.indices[is_whole], cells.indices[row] * _SAMPLES + sample]
     orders = np.repeat([order - _FINER, order], [is_whole.sum(), len(row)])
