@@ -32,7 +32,9 @@ def synthetic_map(cameras, bands=(4,), exposure=30e3, detml=6.0, size=560):
         for band in bands
     ]
     maps = {key: [getattr(image, key) for image in images] for key in ("exposure", "mask")}
-    return sensmap.sensitivity_map([image.background for image in images], **maps, detml=detml)
+    return sensmap.sensitivity_map(
+        [image.background for image in images], **maps, detml=detml, sources="none"
+    )
 
 
 def simulate(result, prior, *, pixels: int, sources: int, seed: int) -> Table:
@@ -92,7 +94,9 @@ def main() -> None:
     }
     if args.data:
         background, exposure = (next(args.data.glob(f"*{kind}*")) for kind in ("BKGMAP", "EXPMAP"))
-        fields["Abell 1835, MOS2"] = sensmap.sensitivity_map(background, exposure=exposure, ecf=2)
+        fields["Abell 1835, MOS2"] = sensmap.sensitivity_map(
+            background, exposure=exposure, ecf=2, sources="none"
+        )
     print(f"{'':48}per cent covered: all, then by     above the truth")
     print(f"{'field':30}slope bound  found    all    <1.3    <2    <5  more", end="")
     print("  fitted  true flagged S_DETML")

@@ -14,6 +14,7 @@ from sensmap.catalogues import names
 from sensmap.catalogues.joining import joined_table
 from sensmap.catalogues.reading import read_catalogue
 from sensmap.coverage.reading import read_coverage
+from sensmap.crowding.priors import Prior
 from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import split_extension
 from sensmap.io.tables import TableSource
@@ -23,11 +24,11 @@ from sensmap.population.expected import (
     expected_in,
 )
 from sensmap.population.forward import rungs_for
-from sensmap.population.priors import Prior
 from sensmap.probing.columns import probe_columns, probe_meta
 from sensmap.probing.extents import Sizes, as_solved, one_extent
-from sensmap.probing.places import LoadedResult, ResultSource, choose_prior
+from sensmap.probing.places import LoadedResult, ResultSource
 from sensmap.probing.position import ProbedPosition
+from sensmap.probing.prior_options import choose_prior
 from sensmap.probing.sources import (
     choose_measurements,
     fitted_amplitudes,

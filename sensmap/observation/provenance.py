@@ -1,5 +1,6 @@
 """The record of a map's inputs and settings in its primary header, and loading them again."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import count, takewhile
 from pathlib import Path
@@ -13,6 +14,8 @@ from sensmap.io.fitsfiles import open_fits
 from sensmap.io.outputs import escape, header_text, read_kind, unescape
 from sensmap.maps.methods.base import Card, origin
 from sensmap.maps.methods.choice import DEFAULT_METHOD
+from sensmap.missions.facts import COUNTS
+from sensmap.missions.registry import parse_product
 from sensmap.observation.locations import (
     InMemory,
     Location,
@@ -21,7 +24,7 @@ from sensmap.observation.locations import (
     options_from_json,
     options_to_json,
 )
-from sensmap.observation.map_options import Setup, load_setup
+from sensmap.observation.map_options import NO_SOURCES, SKY_OPTIONS, Setup, load_setup
 from sensmap.observation.moved_inputs import InputFinder, file_digest
 from sensmap.observation.records import ImageInputs, InputFile, Observation
 
@@ -80,7 +83,7 @@ def reload_setup(result: PathLike) -> Setup:
     if (kind := read_kind(result)) != "MAP":
         raise SensmapError(f"{result}: holds a result of kind {kind}, not sensitivity maps")
     with open_fits(Path(result)) as hdus:
-        header = hdus[0].header
+        header, is_crowded = hdus[0].header, "CROWDING" in hdus
     if "OPTIONS" not in header:
         raise SensmapError(f"{result}: its header does not record the inputs")
     numbers = takewhile(lambda number: f"FILE{number}" in header, count(1))
@@ -98,10 +101,24 @@ def reload_setup(result: PathLike) -> Setup:
                 f"{result}: its {name} was an object in memory, which cannot be read again; "
                 "make the map from files"
             )
+    if not is_crowded and not options.keys() & SKY_OPTIONS:
+        # Such as a map of release 0.1. Any counts images in its folder had no part in it.
+        options["sources"] = NO_SOURCES
+        recorded = {path: digest for path, digest in recorded.items() if not _is_counts(path)}
+    # A built-in profile or the lack of an ECF is as the map had it, whatever is built in now.
+    if str(header.get("PSF1")).startswith("king:") and header["NIMAGES"] == 1:
+        options.setdefault("psf", header["PSF1"])
     setup = load_setup(**options)
+    if "ECF" not in header:
+        setup = replace(setup, observation=replace(setup.observation, total_ecf=None))
     if sorted(set(map(finder.digest, setup.files))) != sorted(set(recorded.values())):
         raise SensmapError(f"{result}: its input folder now holds other maps than it was made from")
     return setup
+
+
+def _is_counts(path: Path) -> bool:
+    product = parse_product(path)
+    return product is not None and product.kind == COUNTS
 
 
 def _setting_cards(setup: Setup) -> list[Card]:

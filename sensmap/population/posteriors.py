@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from sensmap.compiled.jit import kernel
 from sensmap.compiled.lanes import WIDTH, load, load_record, padded, store
+from sensmap.crowding.priors import Floats, Prior
 from sensmap.maps.selection import Selection, measurement_density, pass_midpoint, pass_probability
 from sensmap.population.forward import ForwardKernel
-from sensmap.population.priors import Floats, Prior
 
 #: The low end, median and high end of a central 68.3% interval.
 ONE_SIGMA = (0.158655, 0.5, 0.841345)

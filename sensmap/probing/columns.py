@@ -12,11 +12,11 @@ from sensmap.catalogues.reading import Catalogue
 from sensmap.compiled.threads import mixed_thread_count, run_in_threads
 from sensmap.coverage.coverage import Coverage
 from sensmap.coverage.hdus import amplitude_unit
+from sensmap.crowding.priors import Floats, Prior
 from sensmap.maps.selection import Selection, pass_probability
 from sensmap.population import posteriors
 from sensmap.population.expected import ExpectedDetections
 from sensmap.population.forward import ForwardKernel
-from sensmap.population.priors import Floats, Prior
 from sensmap.probing.places import LoadedResult, Places
 from sensmap.probing.ratios import median_ratio
 from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml
@@ -59,6 +59,8 @@ def _limit_columns(places: Places, result: LoadedResult) -> NewColumns:
         columns["POINTING"] = places.pointings.astype(str), None
     columns |= {"N_IMAGES": (places.n_images, None), "ON_CHIP": (places.on_chip, None)}
     columns |= {"OFFAXIS": (places.offaxis, "arcmin"), "MAP_FLAGS": (places.flags, None)}
+    if places.is_known.any():
+        columns["KNOWN_SOURCE"] = places.is_known, None
     if places.cores.any():
         columns["EXT_USED"] = places.cores, "arcsec"
     per_s: dict[str, Any] = {"COUNTS": places.counts_per_s, "RATE": places.rate_per_s, "FLUX": 1}
@@ -149,6 +151,7 @@ def probe_meta(
     meta: dict[str, Any] = {"RESULT": result.coverage.name, "CATALOG": catalogue.name}
     meta |= result.coverage.keywords()
     meta |= {"QUANTITY": result.coverage.quantity, "SUNIT": result.coverage.unit}
+    meta |= {"SKY": result.coverage.sky_words}
     meta |= {"FLUXCOL": measured.origin}
     meta |= {"FLUXKIND": measured.quantity} if measured.quantity else {}
     meta |= {"DETMLCOL": measured.detml_origin}

@@ -4,16 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from astropy.units import deg
 from numpy.typing import NDArray
 
-from sensmap.astropy_types import amplitude, in_unit
 from sensmap.catalogues.measurements import MapImage
 from sensmap.coverage.coverage import Coverage
+from sensmap.coverage.field_crowding import has_own_sources
 from sensmap.coverage.reading import read_coverage
+from sensmap.crowding.completeness import crowding_factors
+from sensmap.crowding.effects import Crowding
+from sensmap.crowding.priors import Floats
 from sensmap.errors import SensmapError
 from sensmap.io.outputs import read_kind
 from sensmap.io.tables import source_name
@@ -22,24 +24,22 @@ from sensmap.maps.delta_c import delta_c_moments
 from sensmap.maps.field import Field
 from sensmap.maps.methods.base import Method
 from sensmap.maps.methods.psf_fit import psf_fit_of
-from sensmap.maps.selection import Selection, detection_probability
+from sensmap.maps.selection import Selection, complete_at, detection_probability
 from sensmap.missions.ecf import ECF_UNIT
 from sensmap.observation.locations import Location, options_from_json
 from sensmap.observation.map_options import Setup
 from sensmap.observation.provenance import reload_setup
 from sensmap.population.forward import ForwardKernel
-from sensmap.population.prior_files import read_prior
-from sensmap.population.priors import Floats, Prior
+from sensmap.probing.crowded import crowding_loss, fields_without_targets
 from sensmap.probing.extents import Sizes, extent_of
 from sensmap.sky.frames import radec_to_pixel
+
+if TYPE_CHECKING:
+    from sensmap.detection.own_sources import OwnSources
 
 #: A map file, a survey's folder, or what `sensitivity_map` or `survey_coverage` returned.
 ResultSource: TypeAlias = Any
 
-DEFAULT_SLOPE = 2.0
-# The default faint bound is this share of the MEAN limit that the deepest 1% of the area reaches.
-_FAINT_SHARE, _DEEPEST_AREA = 0.1, 0.01
-_FARTHEST = 1e8
 # Solving a pixel alone and within a map agree far better than this.
 _LARGEST_CHANGE = 0.02
 
@@ -57,10 +57,19 @@ class _Fit:
     pointings: tuple[str, ...] = ("",)
     #: Whether it may detect a source even where another fit is deeper.
     always_counts: bool = False
+    own_sources: "OwnSources | None" = None
 
     def of(self, kept: NDArray[np.bool_]) -> "_Fit":
         indices, pixels, is_deepest = self.indices[kept], self.pixels[kept], self.is_deepest[kept]
         return replace(self, indices=indices, pixels=pixels, is_deepest=is_deepest)
+
+    def among_neighbours(self) -> Iterator[tuple["_Fit", bool]]:
+        """Parts whose fields have their `neighbours`, and whether each is at known sources."""
+        if self.own_sources is None or extent_of(self.method):
+            yield self, False
+            return
+        for field, kept, is_known in fields_without_targets(self.own_sources, self.pixels):
+            yield replace(self.of(kept), field=field), is_known
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +93,11 @@ class Places:
         The core radius that was solved for, in arcsec; zero for a point.
     is_own, is_as_asked
         Whether that source is the result's own, and whether it is the one that was asked for.
+    is_known
+        Whether one of the field's own sources lies there, and was left out of its neighbours.
+    crowding, halves
+        The result's sky in S; and where that applies, the true amplitude at which half of the
+        sources are detected without it.
     """
 
     limits: dict[str, NDArray[np.float32]]
@@ -100,6 +114,9 @@ class Places:
     cores: NDArray[np.float32]
     is_own: NDArray[np.bool_]
     is_as_asked: NDArray[np.bool_]
+    is_known: NDArray[np.bool_]
+    halves: NDArray[np.float32]
+    crowding: Crowding | None = None
 
     def detection_probability(self, true: Floats) -> Floats:
         """The chance of a detection in any fit, for amplitudes with the positions last."""
@@ -108,7 +125,9 @@ class Places:
         for rows, selection in self.contenders or [(covered, self.selection[:, covered])]:
             chance = detection_probability(Selection(*selection), true[..., rows])
             detected[..., rows] += (1 - detected[..., rows]) * chance
-        return detected
+        if self.crowding is None:
+            return detected
+        return np.clip(detected - crowding_loss(self.crowding, true, self.halves), 0, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,68 +218,51 @@ class LoadedResult:
                 fit.method, fit.field, fit.indices
             ):
                 part = replace(fit.of(rows), method=method)
-                _solve(places, part, curves, np.asarray(rungs), threads)
+                for each, is_known in part.among_neighbours():
+                    _solve(places, each, curves, np.asarray(rungs), threads)
+                    places.is_known[each.indices[each.is_deepest]] = is_known
                 deepest, extent = part.indices[part.is_deepest], extent_of(method)
                 places.cores[deepest] = extent.core_arcsec if extent else 0
                 places.is_own[deepest] = extent == extent_of(fit.method)
                 places.is_as_asked[deepest] = is_as_asked
 
+        complete = [curve for curve in curves if curve.kind == "C"]
         if self.setup is not None:
             fit = _map_fit(self.setup, first, second, in_pixels)
             solve(fit)
+            places = self._on_its_sky(places, complete)
             self._adopt_limits(places, fit.of(places.is_own[fit.indices]), own)
             return places
         for fit in _survey_fits(self.coverage.inputs[0].parent, first, second, threads):
             solve(fit)
-        if complete := [curve for curve in curves if curve.kind == "C"]:
-            _complete_in_any(places, complete)
-        return places
+        _complete_in_any(places, complete)
+        return self._on_its_sky(places, complete)
+
+    def _on_its_sky(self, places: Places, complete: Sequence[Curve]) -> Places:
+        """Move what goes by true amplitude onto the result's sky. Extended sources have none."""
+        if self.coverage.sky is None or self.coverage.sky.crowding.counts is None:
+            return places
+        crowding, points = self.coverage.sky.crowding, places.cores == 0
+        places.halves[~points] = np.nan
+        for curve in complete:
+            limits = places.limits[curve.name]
+            limits[points] *= crowding_factors(crowding, curve.percent, limits[points])
+        return replace(places, crowding=crowding)
 
     def _adopt_limits(self, places: Places, fit: _Fit, curves: Sequence[str]) -> None:
         """Take the map's own limits, so that a cut agrees with its images to the last digit."""
         solved = places.limits["MEAN"][fit.indices]
         for curve in curves:
             image, _ = self.coverage.limit_maps(curve)[0].load()
-            places.limits[curve][fit.indices] = image[fit.pixels[:, 1], fit.pixels[:, 0]]
+            # At a known source, the map's C limits are those of a second one in the same place.
+            own = fit.of(~places.is_known[fit.indices]) if curve.startswith("C") else fit
+            places.limits[curve][own.indices] = image[own.pixels[:, 1], own.pixels[:, 0]]
         changes = abs(places.limits["MEAN"][fit.indices] / solved - 1)[solved > 0]
         if len(changes) and not np.median(changes) < _LARGEST_CHANGE:
             raise SensmapError(
                 f"{self.coverage.name}: its limits are not those that this version of sensmap "
                 "finds from its inputs; make it again"
             )
-
-
-def choose_prior(
-    coverage: Coverage,
-    prior: Any,
-    slope: float | None,
-    faint_bound: float | None,
-    number_above: Sequence[float] | None = None,
-) -> Prior:
-    """The prior that the options of `probe` describe."""
-    faint_bound = amplitude(faint_bound, coverage.unit, "faint_bound")
-    if prior is not None and (slope is not None or number_above is not None):
-        raise SensmapError("slope and number-above describe a power law; give them or a prior")
-    if isinstance(prior, Prior):
-        if faint_bound is not None:
-            raise SensmapError("a Prior has its own faint bound")
-        return prior
-    if faint_bound is None:
-        deepest = 10 ** coverage.curves["MEAN"].log_flux_at(_DEEPEST_AREA)
-        faint_bound = float(f"{_FAINT_SHARE * deepest:.2g}")
-    elif np.log10(max(faint_bound, 1e-99)) > coverage.curves["MEAN"].log_flux[-1]:
-        raise SensmapError(f"faint-bound {faint_bound:g} is brighter than every limit by far")
-    if prior is not None:
-        quantity, unit = str(coverage.quantity), str(coverage.unit)
-        return read_prior(prior, faint_bound=faint_bound, quantity=quantity, unit=unit)
-    above = None
-    if number_above is not None:
-        first, second = number_above
-        above = amplitude(first, coverage.unit, "number_above"), in_unit(second, "N", deg**-2)
-    if above is not None and not faint_bound / _FARTHEST < above[0] < faint_bound * _FARTHEST:
-        raise SensmapError(f"number-above takes S, then N; {above[0]:g} is far from the limits")
-    slope = DEFAULT_SLOPE if slope is None else slope
-    return Prior.power_law(slope, faint_bound=faint_bound, above=above)
 
 
 def _blank_places(count: int, curves: Sequence[Curve], rungs: int) -> Places:
@@ -282,6 +284,8 @@ def _blank_places(count: int, curves: Sequence[Curve], rungs: int) -> Places:
         cores=np.zeros(count, np.float32),
         is_own=np.ones(count, bool),
         is_as_asked=np.ones(count, bool),
+        is_known=np.zeros(count, bool),
+        halves=blank(),
     )
 
 
@@ -299,6 +303,7 @@ def _solve(
     kept = fit.is_deepest & covered
     rows, pixels = fit.indices[kept], fit.pixels[kept]
     places.selection[:, rows] = selection[:, kept]
+    places.halves[rows] = complete_at(Selection(*selection[:, kept]), np.float32(0))
     for name, limits in places.limits.items():
         limits[rows] = solved.rate[name][kept] / fit.rate_per_amplitude
     places.rate_per_s[rows] = fit.rate_per_amplitude / len(fit.pointings)
@@ -335,7 +340,12 @@ def _map_fit(setup: Setup, first: Floats, second: Floats, in_pixels: bool) -> _F
         indices, pixels = indices[reported], pixels[reported]
     has_flux = observation.total_ecf and field.has_exposure
     unit = (observation.total_ecf or 0) * ECF_UNIT if has_flux else 1.0
-    return _Fit(field, setup.method, unit, indices, pixels, np.ones(len(indices), bool))
+    fit = _Fit(field, setup.method, unit, indices, pixels, np.ones(len(indices), bool))
+    if not has_own_sources(setup):
+        return fit
+    from sensmap.detection.own_sources import find_own_sources
+
+    return replace(fit, own_sources=find_own_sources(setup))
 
 
 def _survey_fits(folder: Path, ra: Floats, dec: Floats, threads: int | None) -> Iterator[_Fit]:
@@ -343,10 +353,17 @@ def _survey_fits(folder: Path, ra: Floats, dec: Floats, threads: int | None) -> 
     from sensmap.survey.patches import ANY
 
     for fit in covering_fits(folder, ra, dec, threads=threads):
-        settings = fit.method, fit.rate_per_amplitude
-        pixels = np.column_stack([fit.x, fit.y])
-        ranking = fit.is_deepest, fit.pointings, fit.overlap == ANY
-        yield _Fit(fit.field, *settings, fit.indices, pixels, *ranking)
+        yield _Fit(
+            field=fit.field,
+            method=fit.method,
+            rate_per_amplitude=fit.rate_per_amplitude,
+            indices=fit.indices,
+            pixels=np.column_stack([fit.x, fit.y]),
+            is_deepest=fit.is_deepest,
+            pointings=fit.pointings,
+            always_counts=fit.overlap == ANY,
+            own_sources=fit.own_sources,
+        )
 
 
 def _complete_in_any(places: Places, curves: Sequence[Curve]) -> None:
@@ -362,5 +379,6 @@ def _complete_in_any(places: Places, curves: Sequence[Curve]) -> None:
     ladder = CompletenessInAny(shared, places.selection[:, shared])
     for contender in places.contenders:
         ladder.add(*contender)
+    places.halves[shared] = ladder.complete_at(0.5)
     for curve in curves:
         places.limits[curve.name][shared] = ladder.complete_at(curve.percent / 100)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sensmap.crowding.priors import Floats, Prior
 from sensmap.errors import SensmapError
 from sensmap.maps import selection
 from sensmap.population import posteriors
 from sensmap.population.forward import RUNGS, ForwardKernel
-from sensmap.population.priors import Floats, Prior
 from sensmap.probing.extents import Sizes
 from sensmap.probing.places import LoadedResult, Places
 from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml

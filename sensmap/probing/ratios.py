@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensmap.population.priors import Floats
+from sensmap.crowding.priors import Floats
 
 #: Fewer sources than this give no median worth quoting.
 FEWEST = 8

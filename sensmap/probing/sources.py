@@ -7,8 +7,8 @@ import numpy as np
 from sensmap.catalogues.measurements import Measurements, find_measurements, named_detml
 from sensmap.catalogues.reading import ON_CHIP_COUNTS, Catalogue
 from sensmap.coverage.reading import checked_quantity
+from sensmap.crowding.priors import Floats
 from sensmap.errors import SensmapError
-from sensmap.population.priors import Floats
 from sensmap.probing.places import LoadedResult, Places
 
 # A catalogue whose median source is this far above its limit is in other units.

@@ -26,6 +26,7 @@ def summarise(table: Table, cautions: Iterable[str]) -> str:
     kind = f" ({meta['FLUXKIND']})" if meta.get("FLUXKIND") not in (None, meta["FLUXCOL"]) else ""
     lines += [("Amplitude", meta["FLUXCOL"] + kind), ("DET_ML", meta["DETMLCOL"])]
     lines.append(("Prior", f"{meta['PRIOR']}, from a faint bound of {meta['FAINT']:.3g} {unit}"))
+    lines.append(("Sky", f"C limits and P_DETECT are for a point source {meta['SKY']}"))
     if "FLUXKIND" in meta:
         lines += _source_lines(table)
     if "S_RATIO" in table.colnames:

@@ -21,7 +21,11 @@ SHARES = [0.025, 0.16, 0.5, 0.84, 0.975]
 def result():
     field = sensmap.synthetic_pointing(size=48)
     return sensmap.sensitivity_map(
-        field.background, exposure=field.exposure, percentiles=[10], completeness=[90]
+        field.background,
+        exposure=field.exposure,
+        percentiles=[10],
+        completeness=[90],
+        sources="none",
     )
 
 

@@ -4,7 +4,7 @@ from astropy.table import Table
 
 from sensmap import SensmapError
 from sensmap.catalogues.reading import read_catalogue
-from sensmap.population.prior_files import read_prior
+from sensmap.crowding.prior_files import read_prior
 from sensmap.population.sample_files import PerSource, log_column_densities
 
 
