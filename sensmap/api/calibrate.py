@@ -1,7 +1,7 @@
 """Building a residual grid: from the reference fitter, or from your own emldetect."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,13 @@ from sensmap.astropy_types import takes_astropy
 from sensmap.calibration.grid_files import grid_table
 from sensmap.compiled.threads import run_in_threads
 from sensmap.errors import SensmapError
-from sensmap.io.atomic import PathLike, atomic_write, check_output
+from sensmap.io.atomic import PathLike
 from sensmap.io.images import ImageSource
-from sensmap.io.outputs import table_format, write_fits
+from sensmap.io.outputs import table_format
 from sensmap.maps.methods.psf_fit import point_fit_of
 from sensmap.observation.map_options import Setup, load_setup
 from sensmap.simulation.fitter import inject_and_fit
-from sensmap.simulation.injections import counts_header, position_list, read_recovered
+from sensmap.simulation.injections import counts_header, position_list, read_recovered, write_files
 from sensmap.simulation.nodes import (
     RECIPES,
     grid_origin,
@@ -153,20 +153,14 @@ def write_injections(
     observation = setup.observation
     nodes = place_nodes(observation.field, setup.detml, threads)
     draw = simulate_images(observation.field, nodes, seed)
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    names = [f"counts_{number:04}.FTZ" for number in range(1, images + 1)] + ["positions.fits"]
-    paths = [check_output(Path(folder, n), overwrite=overwrite, inputs=setup.files) for n in names]
-    with ExitStack() as pending:
-        temporaries = [pending.enter_context(atomic_write(path)) for path in paths]
-        write_fits(position_list(observation, nodes), temporaries[-1])
-        header = counts_header(observation)
+    header = counts_header(observation)
 
-        def write(index: int) -> None:
-            write_fits(HDUList([PrimaryHDU(draw(index), header)]), temporaries[index])
+    def counts(index: int) -> HDUList:
+        return HDUList([PrimaryHDU(draw(index), header)])
 
-        for _ in run_in_threads(write, range(images), threads):
-            pass
-    return paths
+    files = {f"counts_{index + 1:04}.FTZ": partial(counts, index) for index in range(images)}
+    files["positions.fits"] = partial(position_list, observation, nodes)
+    return write_files(folder, files, overwrite=overwrite, inputs=setup.files, threads=threads)
 
 
 def _check_for_emldetect(setup: Setup) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from astropy.io import fits
@@ -55,7 +55,7 @@ class UpperLimitMap:
         observation, photometer = counted.observation, counted.photometer(question)
         with progress_bar(observation.field.shape[0], "row", show=progress) as advance:
             maps = photometer.maps(advance)
-        factors = {"COUNTS": maps["counts_per_rate"]}
+        factors: dict[str, Any] = {"COUNTS": maps["counts_per_rate"]}
         factors |= {name: np.float32(factor) for name, factor in counted.per_rate.items()}
         images = {f"{name}_UPPER": maps["upper"] * factor for name, factor in factors.items()}
         *_, last = factors

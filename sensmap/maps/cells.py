@@ -47,6 +47,14 @@ class Cells:
         index = (np.cumsum(needed).reshape(needed.shape) - 1) * needed
         return cls(Box(bottom, bottom + height, left, left + width), whole, nodes, index)
 
+    def interpolated(self, at_nodes: NDArray) -> NDArray[np.float32]:
+        """An image of the box, from values at the `nodes`."""
+        image, t = at_nodes[self.node_index].astype(np.float32), np.arange(CELL, dtype="f4") / CELL
+        for _ in range(2):
+            between = image[:-1, None] + t[:, None] * np.diff(image, axis=0)[:, None]
+            image = between.reshape(-1, image.shape[1]).T
+        return image
+
     def stamps(self, image: Image, offsets: NDArray) -> NDArray[np.float32]:
         """The PSF's share in the pixels at `offsets` from each node, padded to whole vectors."""
         sources = self.nodes if image.psf.varies else self.nodes[:1]

@@ -137,14 +137,14 @@ class _Agreement:
         if not observation.wcs.has_celestial:
             raise SensmapError(f"pointing {name}: has no sky coordinates")
         for counts in counted.counts:
-            digest = hashlib.sha256(np.ascontiguousarray(counts, np.int32)).digest()
+            digest = hashlib.sha256(np.ascontiguousarray(counts, np.int32).data).digest()
             if digest in self._seen:
                 where = " and ".join(dict.fromkeys([self._seen[digest], name]))
                 raise SensmapError(f"one counts image is listed twice, in pointing {where}")
             self._seen[digest] = name
         self.notes |= dict.fromkeys(observation.notes)
         images = observation.inputs
-        energies = band_union(image.band and (image.band.low, image.band.high) for image in images)
+        energies = band_union((i.band.low, i.band.high) if i.band else None for i in images)
         equipment = sorted({f"{image.camera} {image.filter} {image.band}" for image in images})
         if self._first is None:
             self._first = name, equipment

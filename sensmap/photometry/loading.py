@@ -26,6 +26,7 @@ from sensmap.observation.map_options import SkyOptions
 from sensmap.observation.records import Observation
 from sensmap.observation.requests import as_list, folder_counts
 from sensmap.photometry.measuring import Photometer
+from sensmap.photometry.quiet_sky import MOST_POSITIONS, is_quiet
 
 CONFIDENCE_RANGE = (0.5, 1 - 1e-9)
 _TABLE_SUFFIXES = (".csv", ".ecsv", ".tsv", ".txt", ".dat", ".tbl", ".vot", ".xml")
@@ -113,20 +114,24 @@ class CountedField:
 
     def photometer(self, question: Question, wanted: NDArray[np.bool_] | None = None) -> Photometer:
         """Find the background if need be, and the sources near the `wanted` pixels."""
-        point, neighbours = self.observation.field, None
-        if self.is_empty_sky and self.has_background:
-            field = question.blurred(point)
-        else:
-            from sensmap.photometry.surroundings import surroundings  # It brings the detector.
-
-            field, neighbours = surroundings(self, question, wanted)
         settings = question.eef, question.confidence, question.threads
+        alone = Photometer(question.blurred(self.observation.field), self.counts, None, *settings)
+        is_few = wanted is not None and np.count_nonzero(wanted) <= MOST_POSITIONS
+        if self.has_background and self.is_empty_sky:
+            return alone
+        if self.has_background and self.sources is None and question.extent is None and is_few:
+            assert wanted is not None
+            if is_quiet(alone, np.argwhere(wanted)[:, ::-1]):
+                return alone
+        from sensmap.photometry.surroundings import surroundings  # It brings the detector.
+
+        field, neighbours = surroundings(self, question, wanted)
         return Photometer(field, self.counts, neighbours, *settings)
 
     def background_words(self, photometer: Photometer) -> str:
         origin = "as given" if self.has_background else "fitted to the counts"
         if photometer.neighbours is None:
-            return f"{origin}, with no source in it"
+            return f"{origin}, with no source in it" + "; none is near" * (not self.is_empty_sky)
         return (
             f"{origin}, plus the light of {len(photometer.neighbours)} sources but the target's own"
         )
@@ -144,7 +149,7 @@ def manifest_among(counts: Any) -> Any:
         return None if is_detection_folder(path) or is_pipeline_folder(path) else path
     if path.suffix.lower() in _TABLE_SUFFIXES:
         return path
-    if not path.is_file():
+    if not (path.suffix.lower() == ".fits" and path.is_file()):
         return None
     with open_fits(path) as hdus:
         if any(hdu.is_image and hdu.shape for hdu in hdus):

@@ -208,8 +208,8 @@ def _free_shares(
 
     caught = sum(target.sum(axis=1) for _, _, target in parts) + 1e-30
     faint = sum((target * target) @ (1 / background) for background, _, target in parts)
-    rate = (_FEWEST_COUNTS / caught + 3 / np.sqrt(faint + 1e-30)).astype(np.float32)
-    whole = mimicked = np.zeros(len(caught))
+    rate = np.asarray(_FEWEST_COUNTS / caught + 3 / np.sqrt(faint + 1e-30), np.float32)
+    whole = mimicked = np.zeros(len(rate))
     for background, source, target in parts:
         weight = 1 / (background + rate[:, None] * target)
         weighted = weight * target

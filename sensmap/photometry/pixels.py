@@ -42,7 +42,7 @@ def fit_pixels(
     field: Field, counts: Sequence[NDArray], cells: Cells, temper: NDArray, confidence: float
 ) -> tuple[Estimate, ApertureSums]:
     """At the `wanted` pixels. ln L is multiplied by `temper`, which has a value for each."""
-    radii = np.full(len(cells.nodes), field.ecut)
+    radii = np.full(cells.box.shape, field.ecut, np.float32)
     reach, sums = reach_of(radii), CircleSums(cells)
     inside, rows, columns, half_widths = _square_layout(field.ecut, reach)
     shape = len(field.images), len(cells.nodes), 2 * reach + 1, 2 * (reach + WIDTH)

@@ -45,7 +45,9 @@ def _many(whole: Table, on_field: Table, quantity: str) -> list[tuple[str, str]]
     lines = [("Positions", f"{len(on_field)} on the field, {len(whole) - len(on_field)} off it")]
     if len(on_field):
         limits, seen = on_field[f"{quantity}_UPPER"], np.sum(on_field["DET_ML"] >= SEEN_DETML)
-        lines.append(("Median", f"{quantity}_UPPER {np.median(limits.data):.3g} {limits.unit}"))
+        lines.append(
+            ("Median", f"{quantity}_UPPER {np.median(limits.data):.3g} {limits.unit:fits}")
+        )
         lines.append(("Seen", f"{seen} with a forced DET_ML of {SEEN_DETML:g} or more"))
     return lines
 

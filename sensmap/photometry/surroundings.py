@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from sensmap.catalogues.on_field import read_listed
 from sensmap.detection.chain import Detector
 from sensmap.maps.field import Field
 from sensmap.photometry.neighbours import KnownSources, Neighbours, with_backgrounds
@@ -19,6 +20,7 @@ def surroundings(
     """The field with a background that holds no source, and the target's shape as its PSFs."""
     point = counted.observation.field
     detector = Detector(point, keep_background=counted.has_background)
+    # Even with a list, a background comes from a search, or it would take in an unlisted target.
     if counted.sources is None or not counted.has_background:
         found = detector.detect(counted.counts)
         entries = found.entries
@@ -30,5 +32,10 @@ def surroundings(
     field = question.blurred(point)
     if counted.is_empty_sky:
         return field, None
+    if counted.sources is not None:
+        listed = read_listed(counted.sources, counted.observation)
+        sources = detector.listed(listed.positions, listed.rates, listed.core_radii)
+        light = detector.light(sources, [image.background for image in point.images])
+        known = KnownSources(listed.positions, listed.core_radii, light, detector, sources)
     core_radius = question.extent.core_pixels(point) if question.extent else 0.0
     return field, Neighbours(field, known, wanted, point, core_radius)

@@ -20,6 +20,7 @@ from sensmap.plotting.style import COLOURS, ONE_COLUMN, amplitude_label, paper_f
 
 _MOST_TARGETS = 6
 _MOST_BARS = 300
+_LINEAR_RANGE = 10
 
 
 def draw_upper_map_file(path: Path) -> Figure:
@@ -66,8 +67,9 @@ def draw_light_curves(table: Table) -> Figure:
             if each.any():
                 ending = "" if whole["DET_ML"] >= SEEN_DETML else "_UPPER"
                 label = f"all together: {'limit' if ending else 'forced fit'}"
-                axes.axhline(whole[quantity + ending], color="0.4", ls="--", lw=1, label=label)
-            axes.set_title(f"Target {target}", loc="right", y=1, size=8)
+                colour = COLOURS[0 if ending else 1]
+                axes.axhline(whole[quantity + ending], color=colour, ls="--", lw=1, label=label)
+            axes.set_title(f"Target {target}", loc="right", size=8)
         if is_dated:
             panels[-1].set_xlabel("MJD")
             panels[-1].ticklabel_format(axis="x", useOffset=False)
@@ -77,7 +79,7 @@ def draw_light_curves(table: Table) -> Figure:
                 range(len(order)), map(plain_text, order), rotation=30, ha="right"
             )
         left_out = f"; the first {len(shown)} of {len(covered)}" * (len(covered) > len(shown))
-        panels[0].set_title(_title(table.meta) + left_out, loc="left")
+        figure.suptitle(_title(table.meta) + left_out, size=9)
         keys = {
             label: handle
             for axes in panels
@@ -99,10 +101,14 @@ def _draw_points(axes: Axes, x: Any, table: Table, quantity: str) -> None:
     label = rf"forced fit, where DET_ML $\geq$ {SEEN_DETML:g}"
     axes.errorbar(x[seen], best[seen], errors, fmt="o", ms=0.8 * size, c=COLOURS[1], label=label)
     axes.set_ylabel(amplitude_label(table[quantity].unit))
-    if np.isfinite(upper).any():
+    shown = np.where(seen, high, upper)[np.isfinite(upper)]
+    if len(shown) == 0:
+        axes.text(0.5, 0.5, "off the field", ha="center", transform=axes.transAxes)
+    elif shown.max() > _LINEAR_RANGE * shown.min():
         axes.set_yscale("log")
     else:
-        axes.text(0.5, 0.5, "off the field", ha="center", transform=axes.transAxes)
+        axes.set_ylim(0, 1.15 * shown.max())
+        axes.ticklabel_format(axis="y", useMathText=True, scilimits=(-2, 4))
 
 
 def _flags(column: Any) -> np.ndarray:

@@ -78,6 +78,31 @@ def test_a_source_keeps_its_light_and_a_neighbour_joins_the_background(more):
     assert limits(beside, sources="none", **more)["DET_ML"] > 10
 
 
+def test_one_position_has_the_limit_that_it_has_in_a_table():
+    places = [(BRIGHT[0] + step, BRIGHT[1] + step) for step in (3, 15, 30, 45, 70)]
+    alone = [limits(place) for place in places]
+    together = limits(*places)["COUNTS_UPPER"]
+    np.testing.assert_allclose([each["COUNTS_UPPER"][0] for each in alone], together, rtol=5e-3)
+    assert ["none is near" in alone[at].meta["BACKGRND"] for at in (0, -1)] == [False, True]
+
+
+def test_a_list_stands_in_for_the_search():
+    beside, (ra, dec) = (BRIGHT[0] + 9, BRIGHT[1]), sky(BRIGHT)
+    sources = Table({"RA": ra, "DEC": dec, "RATE": [2000 / SECONDS]})
+    listed, found = (limits(BRIGHT, beside, sources=each) for each in (sources, None))
+    np.testing.assert_allclose(listed["COUNTS_UPPER"], found["COUNTS_UPPER"], rtol=0.03)
+
+
+def test_a_neighbour_that_swallowed_the_target_gives_its_light_back():
+    """Three pixels from a source ten times as bright, the search lists one source for the two."""
+    targets = [(24 + 32 * i + 0.3, 24 + 32 * j) for i in range(3) for j in range(4)]
+    mean = LEVEL + sum(light((x, y), 40) + light((x + 3, y), 400) for x, y in targets)
+    counts = epic(np.random.default_rng(7).poisson(mean).astype(np.int32))
+    table = limits(*targets, counts=counts, confidence=0.99)
+    assert np.all(table["COUNTS_UPPER"] > 40)
+    assert np.median(table["COUNTS"]) == pytest.approx(40, abs=20)
+
+
 def test_positions_off_the_field_get_a_row_and_no_number():
     ra, dec = sky(GAP, (-5, 20), BLANK)
     at = Table({"RA": [*ra, 330], "DEC": [*dec, -2], "FLUX": [1, 2, 3, 4]})

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.errors import SensmapError
+from sensmap.maps.cells import Cells
 from sensmap.maps.field import MAX_ECUT, Image
 from sensmap.psf.geometry import Geometry
 
@@ -29,6 +30,17 @@ def local_radii(image: Image, sources: NDArray, fraction: float) -> NDArray[np.f
     starts = range(0, len(distinct), _SOURCES_AT_ONCE)
     parts = [_radii(image, distinct[at : at + _SOURCES_AT_ONCE], fraction) for at in starts]
     return np.broadcast_to(np.concatenate([np.empty(0), *parts]), len(sources)).copy()
+
+
+def radius_image(image: Image, cells: Cells, fraction: float) -> NDArray[np.float32]:
+    """`local_radii` at the wanted pixels of some cells, and zero at the others."""
+    if not hasattr(image.psf, "encircled_radii"):
+        return cells.interpolated(local_radii(image, cells.nodes, fraction)) * cells.wanted
+    # A table is quick to read, and bends between our nodes.
+    radii = np.zeros(cells.box.shape, np.float32)
+    pixels = np.argwhere(cells.wanted)[:, ::-1] + (cells.box.left, cells.box.bottom)
+    radii[cells.wanted] = local_radii(image, pixels.astype(float), fraction)
+    return radii
 
 
 @cache

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sensmap.compiled.jit import kernel
 from sensmap.compiled.lanes import WIDTH, any_lane, lane_numbers, load, splat, store
-from sensmap.maps.apertures.radii import local_radii
+from sensmap.maps.apertures.radii import radius_image
 from sensmap.maps.cells import CELL, Cells, usable_planes
 from sensmap.maps.field import Field, disc_offsets
 
@@ -50,7 +50,7 @@ class CircleSums:
         self._out = np.zeros((len(ApertureSums._fields), *cells.box.shape), np.float32)
 
     def add(self, planes: NDArray, share: float, radii: NDArray, stamps: NDArray) -> None:
-        """For `radii` at the nodes, with `planes` and `stamps` that reach `reach_of` them.
+        """For an image of `radii`, with `planes` and `stamps` that reach `reach_of` them.
 
         The planes are `usable_planes`, with or without counts. The stamps follow `outwards`.
         """
@@ -60,7 +60,7 @@ class CircleSums:
         _add_image(
             planes,
             covers.astype(np.float32),
-            (radii.astype(np.float32), stamps, self._cells.node_index),
+            (np.ascontiguousarray(radii, np.float32), stamps, self._cells.node_index),
             (offsets + reach, squares),
             np.float32(share),
             np.empty((2, stamps.shape[1]), np.float32),
@@ -85,7 +85,7 @@ def aperture_sums(
     """At the `wanted` pixels, in circles that hold `fraction` of each image's local PSF."""
     sums = CircleSums(cells)
     for index, image in enumerate(field.images):
-        radii = local_radii(image, cells.nodes, fraction)
+        radii = radius_image(image, cells, fraction)
         reach = reach_of(radii)
         planes = usable_planes(image, cells.box.grown(reach), *counts[index : index + 1])
         sums.add(planes, image.share, radii, cells.stamps(image, outwards(reach)[0]))
@@ -109,13 +109,13 @@ def outwards(reach: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
 def _add_image(
     planes: NDArray,
     covers: NDArray,
-    at_nodes: tuple,
+    shapes: tuple,
     disc: tuple,
     share: float,
     row: NDArray,
     out: NDArray,
 ) -> None:
-    radii, stamps, node_index = at_nodes
+    radii, stamps, node_index = shapes
     offsets, squares = disc
     across = lane_numbers() * (1 / CELL)
     for y in range(covers.shape[0]):
@@ -126,12 +126,10 @@ def _add_image(
                 continue
             a, b = node_index[y // CELL, x // CELL], node_index[y // CELL, x // CELL + 1]
             c, d = node_index[y // CELL + 1, x // CELL], node_index[y // CELL + 1, x // CELL + 1]
-            left, right = (
-                radii[a] + up * (radii[c] - radii[a]),
-                radii[b] + up * (radii[d] - radii[b]),
-            )
-            radius = left + across * (right - left)
-            inside = np.searchsorted(squares, max(left, right) ** 2, side="right")
+            radius, widest = load(radii, (y, x)), np.float32(0)
+            for lane in range(WIDTH):
+                widest = max(widest, radii[y, x + lane])
+            inside = np.searchsorted(squares, widest * widest, side="right")
             for at in range(0, inside, WIDTH):
                 first = load(stamps, (a, at)) * (1 - up) + load(stamps, (c, at)) * up
                 last = load(stamps, (b, at)) * (1 - up) + load(stamps, (d, at)) * up
