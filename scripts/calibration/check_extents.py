@@ -24,6 +24,7 @@ SUITES = {
     "One camera": ([1], False),
     "Three cameras": ([0.6, 0.2, 0.2], False),
     "One camera, beside a gap": ([1], True),
+    "Three cameras × five bands": (np.outer([1, 3, 3, 2, 1], [0.06, 0.02, 0.02]).ravel(), False),
 }
 CORES, BACKGROUNDS = (6, 10, 17, 28, 48, 80), (0.003, 0.03, 0.3, 3)
 
@@ -32,13 +33,16 @@ def settings(shares, beside_gap, rng):
     """Each core radius once, and the corners of the range: the two ends at both extreme b."""
     pairs = [(core, b) for core in CORES[::5] for b in BACKGROUNDS[::3]]
     pairs += zip(CORES[1:-1], rng.permutation(BACKGROUNDS), strict=True)
+    if len(shares) > 3:  # These fits are slow.
+        pairs = zip(CORES[::2] + CORES[-1:], (0.03, 0.1, 0.003, 0.02), strict=True)
     for core, background in pairs:
         geometry = looking_off_axis(4, rng.uniform(0, 13), rng.uniform(0, 2 * np.pi))
         live = 1.0 * (gap(rng.uniform(0, 7), rng.uniform(1, 4), 3) > 0.5) if beside_gap else 1.0
-        band, cameras = rng.integers(2, 5), CAMERAS if len(shares) > 1 else [rng.choice(CAMERAS)]
+        cameras = np.resize(CAMERAS, len(shares)) if len(shares) > 1 else [rng.choice(CAMERAS)]
+        bands = np.arange(len(shares)) // 3 + (1 if len(shares) > 3 else rng.integers(2, 5))
         images = tuple(
-            make_image(background * s / shares[0], band_psf(c, band), geometry, (live, live), s)
-            for c, s in zip(cameras, shares, strict=True)
+            make_image(background * s / max(shares), band_psf(c, band), geometry, (live, live), s)
+            for c, band, s in zip(cameras, bands, shares, strict=True)
         )
         yield Field(images), core, rng.choice([5, 6, 6, 10, 15]), rng.choice([3, 4, 6, 10])
 
@@ -56,7 +60,8 @@ def main():
             rng, errors, noise = np.random.default_rng([args.seed, index, has_cut]), [], []
             for field, core, detml, ext_ml in settings(*suite, rng):
                 extent = Extent(core, ext_ml if has_cut else None)
-                how = {"fits": args.fits, "seed": int(rng.integers(2**31)), "extent": extent}
+                fits = args.fits // (2 if len(field.images) > 3 else 1)
+                how = {"fits": fits, "seed": int(rng.integers(2**31)), "extent": extent}
                 checks = check_pixels(
                     field, TARGET, detml=detml, curves=CURVES, calibration=MEASURED, **how
                 )

@@ -28,7 +28,8 @@ from sensmap.missions.epic.psf import CAMERAS
 from sensmap.simulation.free_extent import ExtentScene
 from sensmap.theory.detml import delta_c_from_detml
 
-SCENES = 900
+#: The scenes from `FIRST_PIPELINE` on all have cameras × bands, as a pipeline's fit has.
+SCENES, FIRST_PIPELINE = 700, 620
 # Between the rates that are injected, and how many rungs at most go beyond those of detection.
 STEP, MOST_BRIGHT_RUNGS = 1.27, 7
 
@@ -48,10 +49,10 @@ def cameras(rng, count):
     return parts
 
 
-def extended_scene(index, stream=6):
+def extended_scene(index):
     """A field, and a source that the fit's range of core radii holds, or nearly."""
-    rng = np.random.default_rng([stream, index])
-    kind = rng.random()
+    rng = np.random.default_rng([6, index])
+    kind = rng.random() if index < FIRST_PIPELINE else 1
     if kind < 0.55:
         wide = rng.random() < 0.12
         background = log_uniform(rng, 3e-4, 40) if wide else log_uniform(rng, 0.002, 5)

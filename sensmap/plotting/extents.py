@@ -20,7 +20,7 @@ def draw_extent_grid(hdus: fits.HDUList) -> Figure:
     del header["EXTENT"]
     shares = grid.areas["TRUE"] / grid.area_deg2
     rising = np.flatnonzero((shares > shares[:, :1] + 0.01).any(0) & (shares < 0.98).any(0))
-    amplitudes = np.geomspace(*grid.amplitudes[rising[[0, -1]]], 200)
+    amplitudes = np.geomspace(grid.amplitudes[rising[0]], grid.amplitudes[rising[-1]], 200)
     cores = np.geomspace(grid.cores[0], grid.cores[-1], 100)
     probability = grid.probability(amplitudes, cores[:, None])
     labelled = grid.cores[:: -(-len(grid.cores) // _MOST_LABELS)]

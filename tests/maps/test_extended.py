@@ -118,6 +118,12 @@ def test_large_sources_are_hard_to_detect_and_small_ones_hard_to_resolve():
     assert np.all(np.diff(classed / detected) < 0)
 
 
+def test_a_lone_pixel_shows_no_extent():
+    field = flat_field(mask=np.pad([[1]], 15))
+    limits = solve(field, 6, [10], [50], MEASURED, extent=Extent(10, ext_ml=4)).counts
+    assert all(1e5 < image[15, 15] < np.inf for image in limits.values())
+
+
 def test_sizes_beyond_the_fits_range_are_flagged():
     flags = [at_centre(Extent(core)).flags.item() for core in (2, 6, 80, 120)]
     assert flags == [Flag.OUTSIDE_CALIBRATION, 0, 0, Flag.OUTSIDE_CALIBRATION]

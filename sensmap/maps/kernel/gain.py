@@ -21,6 +21,8 @@ from sensmap.theory.moments import TINY
 # A last step this short in ln(rate), and a last correction to G this small, err by under 1e-3.
 _LAST_STEP, _LAST_CORRECTION = 0.1, 0.03
 _MAX_STEPS = 40
+# Of μ₃ₚ. A lone pixel resolves nothing, and gets an enormous limit in place of an infinite one.
+_LEAST_RESOLVED = 1e-5
 
 
 class Gain(NamedTuple):
@@ -50,7 +52,10 @@ def find_base(
     log_rate = np.where(live, guess - pixel.depth, 0)
     for _ in range(_MAX_STEPS):
         at = _gain_at(block, segment, point, search, np.exp(log_rate))
-        mean, gain = np.fmax(at.mean, TINY), np.fmax(at.gain, np.fmax(1e-5 * at.mean, TINY))
+        mean, gain = (
+            np.fmax(at.mean, TINY),
+            np.fmax(at.gain, np.fmax(_LEAST_RESOLVED * at.mean, TINY)),
+        )
         gain_slope = clip(at.gain_change / gain, 0.7, 2)
         shortfall, gain_shortfall = np.log(pixel.threshold / mean), np.log(least_gain / gain)
         odds = np.exp(-4 * abs(shortfall - gain_shortfall))
@@ -58,7 +63,7 @@ def find_base(
         slope = balance * gain_slope + (1 - balance) * clip(at.mean_change / mean, 1, 2)
         step = (np.fmax(shortfall, gain_shortfall) + np.log1p(odds) / 4) / slope
         # G is no guide to the rate until the points' amplitudes are near their best.
-        step = np.where(live & (at.correction < at.gain), clip(step, -3, 3), 0)
+        step = np.where(live & (at.correction < gain), clip(step, -3, 3), 0)
         log_rate += step
         if not any_lane(
             live & ((abs(step) > _LAST_STEP) | (at.correction > _LAST_CORRECTION * gain))
