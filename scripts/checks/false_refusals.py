@@ -4,7 +4,8 @@
 
 Sources from known counts are placed on the tutorial's fields, at random or clustered. Each gets
 its fitted flux and DET_ML from Poisson counts in a disc, with none of the selection model that
-the coverage was summed from. Then come lists that the reference fit made from photons.
+the coverage was summed from. Then come lists that the reference fit made from photons,
+and those of blind searches of crowded skies.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import tempfile
 from collections import Counter
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +23,12 @@ from scipy.optimize import brentq
 
 import sensmap
 from scripts.checks.isolated_sources import observe_sources
+from scripts.checks.skies import Setting
 from sensmap.catalogues.reading import read_catalogue
+from sensmap.detection.chain import DEFAULT_EXT_ML
 from sensmap.population.matching import MatchOptions, match_catalogue
 from sensmap.population.report import Report
+from sensmap.skies.trials import Plan, Trials
 
 #: RA and Dec of a box round the tutorial's pointings.
 BOX = np.array([(149.65, 150.70), (1.65, 2.70)])
@@ -117,6 +122,38 @@ def check_fitted(rng):
         print(f"reference fit, {seconds} s: {len(refused)} of {len(causes)} refused", *refused)
 
 
+def blind_catalogues(setting, seed, number):
+    """The map of a typical sky, and the blind chain's lists of whole skies of the setting's."""
+    maps = sensmap.sensitivity_map(**setting.field())
+    limits, counts = maps.rate["MEAN"], setting.counts.scaled(maps.rate_per_flux)
+    field = maps.setup.observation.field
+    trials = Trials(Plan(field, 6.0, DEFAULT_EXT_ML, counts, limits, limits, None, seed, ""))
+    tables = []
+    for index in range(number):
+        canvas = trials.detector.new_canvas(trials.maker.observe(*trials.sky(index)))
+        found = trials.detector.entries(canvas, trials.detector.search(canvas))
+        ra, dec = maps.wcs.pixel_to_world_values(*found.positions.T)
+        flux = found.rate / maps.rate_per_flux
+        tables.append(Table({"RA": ra, "DEC": dec, "FLUX": flux, "DET_ML": found.detml}))
+    return maps.coverage, tables
+
+
+def check_blind(seed, number):
+    """Poor and rich skies must pass, and the fit must find how rich they are."""
+    for kiloseconds, density in product((10, 100), (0.5, 1, 2)):
+        setting = Setting(("pn",), "0.5:2", kiloseconds, density)
+        coverage, tables = blind_catalogues(setting, seed, number)
+        refused, found = list(filter(None, (verdict(table, coverage) for table in tables))), []
+        for table in tables:
+            report = Report()
+            options = MatchOptions("FLUX", allow_mismatch=True)
+            match = match_catalogue(read_catalogue(table), coverage, report, options)
+            found.append(match.coverage.sky.crowding.counts.above[0])
+        richness = np.mean(found) / coverage.sky.crowding.counts.above[0]
+        words = f"{len(refused)} of {number} refused; density found {richness:.2f}"
+        print(f"blind search, {setting}: {words}", *refused)
+
+
 def verdict(table, coverage, **options):
     """The cause of a refusal, or None."""
     try:
@@ -180,6 +217,7 @@ def held_in_memory(coverage):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mocks", type=int, default=400, help="for each kind of sky")
+    parser.add_argument("--skies", type=int, default=8, help="for each blind search")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     rng = np.random.default_rng(args.seed)
@@ -201,6 +239,7 @@ def main():
             print(f"{sky}: {causes.total()} of {args.mocks} refused; {span}")
             print(*(f"    {cause}\n" for cause in causes), sep="", end="")
         check_fitted(rng)
+        check_blind(args.seed, args.skies)
         survey = fields["survey"]
         for size in (100, 400):
             tables = [

@@ -64,6 +64,8 @@ class Coverage(Mapping[str, Table]):
         What was fitted; for a survey, each pair of camera and band once. `band` is their union.
     uncalibrated
         The share of the area that is flagged as outside the calibrated range.
+    trials
+        Per deg², what turns the floor of `AREA_TRUE` into the detections on blank sky, if known.
     sky
         The crowding in `AREA_TRUE` and the response, in the most physical quantity. None for an
         empty sky, and where it was measured or is not known.
@@ -85,6 +87,7 @@ class Coverage(Mapping[str, Table]):
     images: tuple[FittedImage, ...] = ()
     band: Energies | None = None
     uncalibrated: float = 0.0
+    trials: float | None = None
     sky: CrowdedSky | None = None
     extent_grid: ExtentGrid | None = None
     inputs: list[Path] = field(default_factory=list)

@@ -164,6 +164,7 @@ def _recorded(keywords: Mapping[str, Any]) -> dict[str, Any]:
         "images": tuple(images),
         "band": band_union(bands or (image.band for image in images)),
         "uncalibrated": keywords.get("UNCALIB", 0.0),
+        "trials": keywords.get("TRIALS"),
     }
 
 

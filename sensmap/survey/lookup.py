@@ -11,6 +11,7 @@ from astropy.wcs import WCS
 from numpy.typing import ArrayLike, NDArray
 
 from sensmap.coverage.footprint import Indices, find_hits
+from sensmap.crowding.effects import Crowding
 from sensmap.io.atomic import PathLike
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.field import Field
@@ -19,6 +20,7 @@ from sensmap.missions.ecf import ECF_UNIT
 from sensmap.observation.map_options import Setup
 from sensmap.observation.moved_inputs import InputFinder
 from sensmap.sky.caps import find_neighbours
+from sensmap.survey.crowding import pointing_crowding
 from sensmap.survey.folder import read_record
 from sensmap.survey.joint import JointField, joint_fields
 from sensmap.survey.patches import DEEPEST, JOINT
@@ -49,6 +51,8 @@ class CoveringFit:
         For each position, whether this fit has a lower MEAN limit than all those before it.
     own_sources
         On the grid of `field`, which is itself bare. None unless the survey went by them.
+    crowding
+        The pointing's sky, in the survey's amplitude.
     """
 
     pointings: tuple[str, ...]
@@ -65,6 +69,7 @@ class CoveringFit:
     y: Indices
     is_deepest: NDArray[np.bool_]
     own_sources: "OwnSources | None" = None
+    crowding: Crowding | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,4 +239,5 @@ def _own_fit(hits: _Hits, setup: Setup, overlap: str) -> CoveringFit:
         x=hits.x,
         y=hits.y,
         is_deepest=np.ones(len(hits.indices), bool),
+        crowding=pointing_crowding(pointing, setup),
     )

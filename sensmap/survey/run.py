@@ -114,9 +114,9 @@ def _summaries(
     keys = {patch.own: patch.key for patch in patches}
     jobs = [[(each, keys[each]) for each in (*patch.earlier, patch.own)] for patch in joint]
     curves = len(patches[0].curves)
-    found = jobs and workers.run(
-        summarise_footprint, jobs, "summarised", store=store, curves=curves
-    )
+    found: Sequence[tuple[float, float]] = ()
+    if jobs:
+        found = workers.run(summarise_footprint, jobs, "summarised", store=store, curves=curves)
     summaries = {patch.own.name: summary for patch, summary in zip(joint, found, strict=True)}
     for patch in patches:
         if patch.own.name not in summaries:
