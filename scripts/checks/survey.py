@@ -96,6 +96,7 @@ def check(folder, name, maps, together, count, seed):
     fluxes, mosaics = [], []
     for rule in RULES:
         options = {"overlap": rule, "detml": DETML, "completeness": 90, "include": region}
+        options["sources"] = "none"  # Each source is injected alone.
         survey = sensmap.survey_coverage(folder / "data", folder / name / rule, **options)
         table = survey.coverage["FLUX"]
         fluxes.append(np.interp(SHARES * survey.area_deg2, table["AREA_TRUE"], table["S"]))
