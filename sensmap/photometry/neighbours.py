@@ -15,8 +15,11 @@ from sensmap.maps.field import Field, disc_offsets
 from sensmap.photometry.positions import nearest_pixels
 from sensmap.sky.pixels import Box, Window
 
-#: Within this many radii of the PSF's noise-equivalent area, a point source is the target itself.
+#: Within this many radii of the PSF's noise-equivalent area, a bright point is the target itself.
+#: An extended or a faint entry may be as much the target as a neighbour, out to the blend radius.
 OWN_RADIUS = 0.65
+# An entry is faint up to this many times the upper limit of blank sky.
+_FAINT = 10.0
 # Beyond this many, the fit of a neighbour does not feel the target. It is followed no
 # farther than so many pixels.
 _COUPLING_RADIUS = 2.5
@@ -71,9 +74,9 @@ class Neighbours:
         distances, whole = np.full(bare.shape, np.inf, np.float32), Box.whole(bare.shape)
         widths = _widths(point, self._places)
         for source, place in enumerate(self._places):
-            # An extended entry may be a blend of the target with a point.
-            is_extended, width = known.core_radii[source] > 0, widths[source]
-            own = (BLEND_RADIUS if is_extended else OWN_RADIUS) * width + core_radius
+            width = widths[source]
+            may_be_blend = known.core_radii[source] > 0 or _is_faint(bare, known, place, width)
+            own = (BLEND_RADIUS if may_be_blend else OWN_RADIUS) * width + core_radius
             coupled = min(_COUPLING_RADIUS * (width + core_radius), 1.5 * bare.ecut, _FARTHEST)
             reach = int(np.ceil(max(coupled, own + 1)))
             box = Box.of_pixels(nearest_pixels(place[None])).grown(reach)
@@ -169,6 +172,15 @@ def _with_light(field: Field, light: Sequence[NDArray]) -> Field:
     """The light is zero where an image is unusable, so no such pixel becomes usable."""
     pairs = zip(field.images, light, strict=True)
     return with_backgrounds(field, [image.background + own for image, own in pairs])
+
+
+def _is_faint(bare: Field, known: KnownSources, place: NDArray, width: float) -> bool:
+    box = Box.of_pixels(nearest_pixels(place[None])).grown(int(2 * width))
+    window = box.within(Box.whole(bare.shape)).window()
+    light = sum(image[window].sum() for image in known.light)
+    background = sum(i.background[window].sum(where=i.usable(window)) for i in bare.images)
+    in_beam = background * np.pi * width**2 / np.prod(box.shape)
+    return bool(light < _FAINT * (_FEWEST_COUNTS + 3 * np.sqrt(in_beam)))
 
 
 def _widths(field: Field, places: NDArray) -> NDArray[np.float64]:
