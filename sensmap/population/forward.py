@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sensmap.crowding.priors import Floats
 from sensmap.maps.delta_c import DeltaCMoments
-from sensmap.population.priors import Floats
 
 #: ln(amplitude / MEAN limit) at which the moments are computed. They are interpolated between.
 RUNGS = np.array([-2.2, -1.2, -0.8, -0.4, 0, 0.4, 1, 2, 3.3, 4.8, 6.5, 8.5, 11], np.float32)

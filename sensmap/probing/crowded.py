@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sensmap.crowding.completeness import crowding_factors
 from sensmap.crowding.effects import Crowding, Depths
 from sensmap.crowding.priors import Floats
 from sensmap.maps.field import Field
@@ -19,6 +20,18 @@ if TYPE_CHECKING:
 # not depend on which others are asked about, and at these values of ln(S / S₅₀).
 _LOG_STEP = 0.7
 _OFFSETS = np.r_[-6:-1.2:0.4, -1.2:1.5:0.06, 1.5:3:0.25, 3:12:0.6]
+
+
+class Sky(NamedTuple):
+    """A fit's crowding in S, and its rate for a unit of S."""
+
+    crowding: Crowding
+    rate_per_s: float
+
+    def factors(self, percent: float, limits: NDArray) -> NDArray[np.float32]:
+        """`crowding_factors`, by rate as in a map, so that both go through the same nodes."""
+        by_rate = self.crowding.scaled(self.rate_per_s)
+        return crowding_factors(by_rate, percent, limits * self.rate_per_s)
 
 
 def crowding_loss(crowding: Crowding, true: Floats, halves: Floats) -> Floats:

@@ -4,72 +4,35 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.catalogues.measurements import MapImage
 from sensmap.coverage.coverage import Coverage
-from sensmap.coverage.field_crowding import has_own_sources
 from sensmap.coverage.reading import read_coverage
-from sensmap.crowding.completeness import crowding_factors
-from sensmap.crowding.effects import Crowding
 from sensmap.crowding.priors import Floats
 from sensmap.errors import SensmapError
 from sensmap.io.outputs import read_kind
 from sensmap.io.tables import source_name
 from sensmap.maps.curves import Curve
 from sensmap.maps.delta_c import delta_c_moments
-from sensmap.maps.field import Field
-from sensmap.maps.methods.base import Method
 from sensmap.maps.methods.psf_fit import psf_fit_of
 from sensmap.maps.selection import Selection, complete_at, detection_probability
-from sensmap.missions.ecf import ECF_UNIT
 from sensmap.observation.locations import Location, options_from_json
 from sensmap.observation.map_options import Setup
 from sensmap.observation.provenance import reload_setup
 from sensmap.population.forward import ForwardKernel
-from sensmap.probing.crowded import crowding_loss, fields_without_targets
+from sensmap.probing.crowded import Sky, crowding_loss
 from sensmap.probing.extents import Sizes, extent_of
-from sensmap.sky.frames import radec_to_pixel
-
-if TYPE_CHECKING:
-    from sensmap.detection.own_sources import OwnSources
+from sensmap.probing.fields import Fit, map_fit, survey_fits
 
 #: A map file, a survey's folder, or what `sensitivity_map` or `survey_coverage` returned.
 ResultSource: TypeAlias = Any
 
 # Solving a pixel alone and within a map agree far better than this.
 _LARGEST_CHANGE = 0.02
-
-
-@dataclass(frozen=True, eq=False)
-class _Fit:
-    """A field, and the positions in it. Its rate adds up those of the `pointings`."""
-
-    field: Field
-    method: Method
-    rate_per_amplitude: float
-    indices: NDArray[np.int64]
-    pixels: NDArray[np.int64]
-    is_deepest: NDArray[np.bool_]
-    pointings: tuple[str, ...] = ("",)
-    #: Whether it may detect a source even where another fit is deeper.
-    always_counts: bool = False
-    own_sources: "OwnSources | None" = None
-
-    def of(self, kept: NDArray[np.bool_]) -> "_Fit":
-        indices, pixels, is_deepest = self.indices[kept], self.pixels[kept], self.is_deepest[kept]
-        return replace(self, indices=indices, pixels=pixels, is_deepest=is_deepest)
-
-    def among_neighbours(self) -> Iterator[tuple["_Fit", bool]]:
-        """Parts whose fields have their `neighbours`, and whether each is at known sources."""
-        if self.own_sources is None or extent_of(self.method):
-            yield self, False
-            return
-        for field, kept, is_known in fields_without_targets(self.own_sources, self.pixels):
-            yield replace(self.of(kept), field=field), is_known
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +58,10 @@ class Places:
         Whether that source is the result's own, and whether it is the one that was asked for.
     is_known
         Whether one of the field's own sources lies there, and was left out of its neighbours.
-    crowding, halves
-        The result's sky in S; and where that applies, the true amplitude at which half of the
-        sources are detected without it.
+    halves
+        The true amplitude at which half of the sources are detected, before the `skies`.
+    skies, sky_numbers
+        Each fit's crowding, and which of them applies; −1 for none.
     """
 
     limits: dict[str, NDArray[np.float32]]
@@ -116,7 +80,8 @@ class Places:
     is_as_asked: NDArray[np.bool_]
     is_known: NDArray[np.bool_]
     halves: NDArray[np.float32]
-    crowding: Crowding | None = None
+    skies: list[Sky]
+    sky_numbers: NDArray[np.int32]
 
     def detection_probability(self, true: Floats) -> Floats:
         """The chance of a detection in any fit, for amplitudes with the positions last."""
@@ -125,9 +90,15 @@ class Places:
         for rows, selection in self.contenders or [(covered, self.selection[:, covered])]:
             chance = detection_probability(Selection(*selection), true[..., rows])
             detected[..., rows] += (1 - detected[..., rows]) * chance
-        if self.crowding is None:
-            return detected
-        return np.clip(detected - crowding_loss(self.crowding, true, self.halves), 0, 1)
+        for sky, rows in self.by_sky():
+            detected[..., rows] -= crowding_loss(sky.crowding, true[..., rows], self.halves[rows])
+        return detected.clip(0, 1)
+
+    def by_sky(self) -> Iterator[tuple[Sky, NDArray[np.intp]]]:
+        """Each of the `skies`, with the positions that it applies to."""
+        order = np.argsort(self.sky_numbers, kind="stable")
+        starts = np.searchsorted(self.sky_numbers[order], np.arange(len(self.skies)))
+        return zip(self.skies, np.split(order, starts)[1:], strict=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,7 +184,11 @@ class LoadedResult:
         curves = list(dict.fromkeys([*map(Curve.from_name, own), *curves]))
         places = _blank_places(len(first), curves, len(rungs))
 
-        def solve(fit: _Fit) -> None:
+        def solve(fit: Fit) -> None:
+            sky_number = -1
+            if fit.crowding is not None and fit.crowding.counts is not None:
+                sky_number = len(places.skies)
+                places.skies.append(Sky(fit.crowding, fit.rate_per_amplitude))
             for method, rows, is_as_asked in (sizes or Sizes()).methods(
                 fit.method, fit.field, fit.indices
             ):
@@ -223,33 +198,24 @@ class LoadedResult:
                     places.is_known[each.indices[each.is_deepest]] = is_known
                 deepest, extent = part.indices[part.is_deepest], extent_of(method)
                 places.cores[deepest] = extent.core_arcsec if extent else 0
+                places.sky_numbers[deepest] = -1 if extent else sky_number
                 places.is_own[deepest] = extent == extent_of(fit.method)
                 places.is_as_asked[deepest] = is_as_asked
 
         complete = [curve for curve in curves if curve.kind == "C"]
         if self.setup is not None:
-            fit = _map_fit(self.setup, first, second, in_pixels)
-            solve(fit)
-            places = self._on_its_sky(places, complete)
+            fit = map_fit(self.setup, first, second, in_pixels)
+            solve(replace(fit, crowding=self.coverage.sky.crowding if self.coverage.sky else None))
+            _crowd(places, complete)
             self._adopt_limits(places, fit.of(places.is_own[fit.indices]), own)
             return places
-        for fit in _survey_fits(self.coverage.inputs[0].parent, first, second, threads):
+        for fit in survey_fits(self.coverage.inputs[0].parent, first, second, threads):
             solve(fit)
         _complete_in_any(places, complete)
-        return self._on_its_sky(places, complete)
+        _crowd(places, complete)
+        return places
 
-    def _on_its_sky(self, places: Places, complete: Sequence[Curve]) -> Places:
-        """Move what goes by true amplitude onto the result's sky. Extended sources have none."""
-        if self.coverage.sky is None or self.coverage.sky.crowding.counts is None:
-            return places
-        crowding, points = self.coverage.sky.crowding, places.cores == 0
-        places.halves[~points] = np.nan
-        for curve in complete:
-            limits = places.limits[curve.name]
-            limits[points] *= crowding_factors(crowding, curve.percent, limits[points])
-        return replace(places, crowding=crowding)
-
-    def _adopt_limits(self, places: Places, fit: _Fit, curves: Sequence[str]) -> None:
+    def _adopt_limits(self, places: Places, fit: Fit, curves: Sequence[str]) -> None:
         """Take the map's own limits, so that a cut agrees with its images to the last digit."""
         solved = places.limits["MEAN"][fit.indices]
         for curve in curves:
@@ -286,11 +252,13 @@ def _blank_places(count: int, curves: Sequence[Curve], rungs: int) -> Places:
         is_as_asked=np.ones(count, bool),
         is_known=np.zeros(count, bool),
         halves=blank(),
+        skies=[],
+        sky_numbers=np.full(count, -1, np.int32),
     )
 
 
 def _solve(
-    places: Places, fit: _Fit, curves: Sequence[Curve], rungs: Floats, threads: int | None
+    places: Places, fit: Fit, curves: Sequence[Curve], rungs: Floats, threads: int | None
 ) -> None:
     """Fill in the positions where `fit` is the deepest so far."""
     fit.method.check_curves(curves)
@@ -328,42 +296,12 @@ def _solve(
             plane[:, rows] = values[:, inverse]
 
 
-def _map_fit(setup: Setup, first: Floats, second: Floats, in_pixels: bool) -> _Fit:
-    observation = setup.observation
-    field = observation.field
-    exact = (first, second) if in_pixels else radec_to_pixel(observation.wcs, first, second)
-    x, y = np.floor(np.add(exact, 0.5))
-    indices = np.flatnonzero((x >= 0) & (y >= 0) & (x < field.shape[1]) & (y < field.shape[0]))
-    pixels = np.column_stack([x[indices], y[indices]]).astype(int)
-    if setup.reported is not None:
-        reported = setup.reported[pixels[:, 1], pixels[:, 0]]
-        indices, pixels = indices[reported], pixels[reported]
-    has_flux = observation.total_ecf and field.has_exposure
-    unit = (observation.total_ecf or 0) * ECF_UNIT if has_flux else 1.0
-    fit = _Fit(field, setup.method, unit, indices, pixels, np.ones(len(indices), bool))
-    if not has_own_sources(setup):
-        return fit
-    from sensmap.detection.own_sources import find_own_sources
-
-    return replace(fit, own_sources=find_own_sources(setup))
-
-
-def _survey_fits(folder: Path, ra: Floats, dec: Floats, threads: int | None) -> Iterator[_Fit]:
-    from sensmap.survey.lookup import covering_fits
-    from sensmap.survey.patches import ANY
-
-    for fit in covering_fits(folder, ra, dec, threads=threads):
-        yield _Fit(
-            field=fit.field,
-            method=fit.method,
-            rate_per_amplitude=fit.rate_per_amplitude,
-            indices=fit.indices,
-            pixels=np.column_stack([fit.x, fit.y]),
-            is_deepest=fit.is_deepest,
-            pointings=fit.pointings,
-            always_counts=fit.overlap == ANY,
-            own_sources=fit.own_sources,
-        )
+def _crowd(places: Places, curves: Sequence[Curve]) -> None:
+    """Move the completeness limits onto each position's sky."""
+    for sky, rows in places.by_sky():
+        for curve in curves:
+            limits = places.limits[curve.name]
+            limits[rows] *= sky.factors(curve.percent, limits[rows])
 
 
 def _complete_in_any(places: Places, curves: Sequence[Curve]) -> None:

@@ -8,6 +8,7 @@ from astropy.table import Table
 import sensmap
 from sensmap.sky.frames import pixel_to_radec
 from tests.small_field import write_field, write_pipeline_folder
+from tests.survey import fields
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def test_completeness_is_that_of_the_crowded_map(make):
         limits = crowded.flux[f"C{percent}"][y, x]
         sources = at(plain, x, y, FLUX=limits)
         probed = sensmap.probe(plain, sources, completeness=[percent]).table
-        np.testing.assert_allclose(probed[f"FLUX_C{percent}"], limits, rtol=0.01)
+        np.testing.assert_allclose(probed[f"FLUX_C{percent}"], limits, rtol=0.003)
         np.testing.assert_allclose(probed["P_DETECT"], percent / 100, atol=0.02)
     assert np.median(sensmap.probe(make(sources="none"), sources).table["P_DETECT"]) > 0.93
 
@@ -60,6 +61,22 @@ def test_a_known_source_is_not_its_own_neighbour(make, tmp_path):
     here = sensmap.probe_position(result, *probed[0]["RA", "DEC"])
     assert here.limits["C90"] == pytest.approx(probed["FLUX_C90"][0], rel=0.01)
     assert here.detection_probability(here.limits["C90"]) == pytest.approx(0.9, abs=0.01)
+
+
+def test_a_surveys_pointings_each_have_their_own_sky(tmp_path):
+    deep = {"background": "b.fits", "exposure": "e.fits", "mask": "m.fits"}
+    write_field(tmp_path, names=list(deep.values()), band=3)
+    rows = [{"pointing": "a", **{key: str(tmp_path / name) for key, name in deep.items()}}]
+    rows.append(fields.write_pointing(tmp_path, "b", ra=10.0) | {"psf": "gaussian:40", "band": 3})
+    manifest = fields.write_manifest(tmp_path, rows)
+    survey = sensmap.survey_coverage(manifest, tmp_path / "out", completeness=[90], threads=1)
+    for row in rows:
+        files = {key: tmp_path / row[key] for key in deep if key in row}
+        own = {key: row[key] for key in ("psf", "band", "ecf") if key in row}
+        result = sensmap.sensitivity_map(**files, **own, completeness=[90])
+        y, x = (axis[::100] for axis in np.nonzero(result.flux["MEAN"] > 0))
+        probed = sensmap.probe(survey, at(result, x, y)).table
+        np.testing.assert_allclose(probed["FLUX_C90"], result.flux["C90"][y, x], rtol=0.005)
 
 
 def test_a_map_without_crowding_ignores_the_counts_in_its_folder(tmp_path):
