@@ -32,7 +32,7 @@ def actions(command):
     if command == "make-sensmap":
         return make_sensmap._parser()._actions
     parser = argparse.ArgumentParser()
-    import_module(f"sensmap.cli.{command}").add_arguments(parser)
+    import_module(f"sensmap.cli.{command.replace('-', '_')}").add_arguments(parser)
     return parser._actions
 
 
@@ -43,7 +43,7 @@ def sample(action):
     word = action.choices[-1] if action.choices else "7"
     value, count = (action.type or str)(word), 2 if action.nargs == 2 else 1
     value = value if action.nargs is None else [value] * count
-    is_repeatable = isinstance(action, argparse._AppendAction)
+    is_repeatable = type(action) is argparse._AppendAction  # An extending one takes lists.
     return [action.option_strings[0], *[word] * count], [value] if is_repeatable else value
 
 
@@ -68,7 +68,8 @@ def test_every_option_reaches_the_function_as_a_keyword(command, monkeypatch, tm
     with pytest.raises(Called) as call:
         main(words)
     (keywords,) = call.value.args
-    assert expected.items() <= keywords.items() and set(keywords) <= accepted
+    assert {key: keywords.get(key) for key in expected} == expected
+    assert set(keywords) <= accepted
 
 
 def test_a_flag_has_one_keyword_and_one_form_in_all_commands():
