@@ -1,14 +1,16 @@
 """Recover a known broken power law from surveys detected by the reference fitter.
 
-    python -m scripts.checks.closure_lognlogs [--surveys 100] [--figure docs/figures/lognlogs.png]
+    python -m scripts.checks.closure_lognlogs [SETTING ...] [--figure docs/figures/lognlogs.png]
 
-A survey is 20 synthetic pn pointings in 2–4.5 keV, with chip gaps and vignetting.
-Sources run down to a hundredth of the typical limit, and blank sky is searched for noise too.
+A survey is 20 synthetic pn pointings in 2–4.5 keV, with chip gaps and vignetting. Each source is
+fitted alone, down to a thirtieth of its pixel's limit. Noise is what `sensmap detect` finds on
+blank skies. Both are simulated once, as a weighted pool from which the surveys are drawn.
 """
 
 import argparse
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from astropy.table import Table
@@ -16,14 +18,25 @@ from matplotlib.ticker import LogFormatterSciNotation, LogLocator
 
 import sensmap
 from scripts.checks import population_mocks as mocks
+from scripts.checks.noise_law import blank_skies
 from sensmap.missions.epic.synthetic_files import synthetic_pointing
 from sensmap.plotting.style import COLOURS, TWO_COLUMNS, paper_figure, save_figure
 from sensmap.simulation.fitter import inject_and_fit
 from sensmap.simulation.scene import Scene
 
-POINTINGS, DETML = 20, 6
-# A fit searches 7 × 7 pixels, so blank sky offers about one trial in each such box.
-PIXELS_PER_TRIAL = 49
+DETML, FAINTEST = 6, 1 / 30
+#: Seconds, the pixel in arcsec, and the PSF.
+SETTINGS = {
+    "pn-20ks": (20_000, 4.0, None),
+    "pn-100ks": (100_000, 4.0, None),
+    "9.6-arcsec": (2000, 9.6, "king:8.64,1.502"),
+    "15-arcsec": (2000, 15.0, "king:20,1.5"),
+    "20-arcsec": (2000, 20.0, "king:30,1.5"),
+    "pn-500s": (500, 4.0, None),
+    "erosita-200s": (200, 4.0, "king:8.64,1.502"),
+    "sharp-5ks": (5000, 0.5, "gaussian:1.2"),
+    "sharp-200ks": (200_000, 0.5, "gaussian:1.2"),
+}
 ESTIMATORS = {
     "fit through RESPONSE": ("FIT_N_CUM", {}),
     "sum of 1/AREA_PROB": ("N_CUM", {"model": "none"}),
@@ -31,34 +44,64 @@ ESTIMATORS = {
 }
 
 
-def simulate(maps, n_surveys: int, n_pixels: int, seed: int) -> list[Table]:
-    """Catalogues of fitted fluxes. The sources lie on pixels that sample the limits evenly."""
-    rng, limits = np.random.default_rng(seed), maps.flux["MEAN"]
+class Pool(NamedTuple):
+    """Detections: fitted and true flux, and how many like each are expected in a deg²."""
+
+    flux: np.ndarray
+    true: np.ndarray
+    weight: np.ndarray
+
+    def draw(self, rng, area: float) -> Table:
+        return Table({"flux": np.repeat(self.flux, rng.poisson(area * self.weight))})
+
+
+def field_maps(setting: str):
+    exposure, pixel, psf = SETTINGS[setting]
+    size = min(round(2000 / pixel), 500)
+    pointing = synthetic_pointing(exposure=exposure, size=size, pixel_arcsec=pixel)
+    images = {"exposure": pointing.exposure, "mask": pointing.mask}
+    return sensmap.sensitivity_map(
+        pointing.background, **images, psf=psf, detml=DETML, sources="none"
+    )
+
+
+def simulate(maps, n_pixels: int, n_fits: int, n_blanks: int, seed: int) -> Pool:
+    """The sources lie on pixels that sample the limits evenly, and are equally many in each dex."""
+    rng, limits, field = (
+        np.random.default_rng(seed),
+        maps.flux["MEAN"],
+        maps.setup.observation.field,
+    )
     covered = np.argsort(limits, axis=None)[: np.isfinite(limits).sum()]
-    pixels = covered[
-        ((np.arange(n_pixels) + rng.random(n_pixels)) * len(covered) / n_pixels).astype(int)
-    ]
-    faintest, threshold = np.nanmedian(limits) / 100, sensmap.delta_c_from_detml(DETML)
-    area = n_surveys * POINTINGS * maps.area_deg2 / n_pixels
-    blanks = n_surveys * POINTINGS * len(covered) / PIXELS_PER_TRIAL / n_pixels
-    found = []
-    for y, x in zip(*np.unravel_index(pixels, limits.shape), strict=True):
-        true = np.append(mocks.draw_fluxes(rng, area, faintest), np.zeros(rng.poisson(blanks)))
-        scene = Scene.at(maps.setup.observation.field, int(x), int(y))
+    ranks = (np.arange(n_pixels) + rng.random(n_pixels)) * len(covered) / n_pixels
+    threshold, found, faint = sensmap.delta_c_from_detml(DETML), [], 0.0
+    for y, x in zip(*np.unravel_index(covered[ranks.astype(int)], limits.shape), strict=True):
+        steps = np.r_[np.geomspace(FAINTEST, 3, n_fits)[:-1], np.geomspace(3, 300, n_fits // 20)]
+        edges = limits[y, x] * steps
+        true, weight = (
+            np.sqrt(edges[1:] * edges[:-1]),
+            -np.diff(mocks.true_counts(edges)) / n_pixels,
+        )
+        scene = Scene.at(field, int(x), int(y))
         fits = inject_and_fit(scene, true * maps.rate_per_flux, [seed, x, y], threads=1)
-        found.append(np.array([fits.rate / maps.rate_per_flux, true])[:, fits.delta_c > threshold])
-    flux, true = np.concatenate(found, axis=1)
-    survey = rng.integers(n_surveys, size=len(flux))
-    return [Table({"flux": flux[survey == n], "true": true[survey == n]}) for n in range(n_surveys)]
+        rows = np.array([fits.rate / maps.rate_per_flux, true, weight])
+        found.append(rows[:, fits.delta_c > threshold])
+        faint += weight.sum()
+    _, _, detml, rate = blank_skies(field, DETML, n_blanks, rng)
+    flux = rate[detml >= DETML] / maps.rate_per_flux
+    # Each source's fit was one of the sky's chances for noise, which must not count twice.
+    share = 1 - faint / maps.coverage.trials
+    found.append([flux, 0 * flux, np.full_like(flux, share / (n_blanks * maps.area_deg2))])
+    return Pool(*np.hstack(found))
 
 
-def survey_coverage(maps):
-    """The coverage of `POINTINGS` such fields."""
+def survey_coverage(maps, area: float):
+    """The coverage of that many deg² of such fields."""
     hdus = maps.to_hdulist()
     for hdu in (hdus["COVERAGE_FLUX"], hdus["RESPONSE"]):
         for name in hdu.columns.names:
             if name.startswith("AREA"):
-                hdu.data[name] = hdu.data[name] * POINTINGS
+                hdu.data[name] = hdu.data[name] * area / maps.area_deg2
     return hdus
 
 
@@ -100,21 +143,19 @@ def draw(fluxes, results: dict, marks: dict, path: Path) -> None:
     save_figure(figure, path, dpi=130)
 
 
-def main(args: argparse.Namespace) -> None:
-    pointing = synthetic_pointing(exposure=args.exposure)
-    maps = sensmap.sensitivity_map(
-        pointing.background, exposure=pointing.exposure, mask=pointing.mask, detml=DETML
-    )
-    catalogues = simulate(maps, args.surveys, args.pixels, args.seed)
-    coverage = survey_coverage(maps)
+def closure(setting: str, args: argparse.Namespace) -> None:
+    maps, area = field_maps(setting), args.area
+    pool = simulate(maps, args.pixels, args.fits, args.blanks, args.seed)
+    rng, coverage = np.random.default_rng([args.seed, 1]), survey_coverage(maps, area)
+    catalogues = [pool.draw(rng, area) for _ in range(args.surveys)]
     marks = {share: np.nanquantile(maps.flux["MEAN"], share) for share in (0.2, 0.5, 0.9)}
-    shown = [*marks.values(), 3 * marks[0.9], 10 * marks[0.9]]
-    fluxes = np.union1d(np.geomspace(marks[0.2] / 1.2, shown[-1], 40), shown)
+    shown = [*marks.values(), 3 * marks[0.9]]
+    fluxes = np.union1d(np.geomspace(marks[0.2], shown[-1], 40), shown)
     at = np.searchsorted(fluxes, shown)
-    everything = np.concatenate([catalogue["true"] for catalogue in catalogues])
+    noise = pool.weight[pool.true == 0].sum() / pool.weight.sum()
     print(
-        f"{args.surveys} surveys of {POINTINGS * maps.area_deg2:.2f} deg², each with "
-        f"{len(everything) / args.surveys:.0f} detections, {np.mean(everything == 0):.0%} of noise"
+        f"{setting}: {args.surveys} surveys of {area:g} deg², each with "
+        f"{area * pool.weight.sum():.0f} detections, {noise:.0%} of noise"
     )
     print(f"{'flux':<34}" + "".join(f"{flux:>10.2e}" for flux in shown))
 
@@ -125,31 +166,25 @@ def main(args: argparse.Namespace) -> None:
     for label, (column, options) in ESTIMATORS.items():
         results[label] = found = ratios(catalogues, coverage, fluxes, column, **options)
         line(f"{label} / truth", found[:, 1].mean(axis=0))
-        line("  standard error", found[:, 1].std(axis=0) / np.sqrt(len(found)))
-        line(
-            "  68% intervals that cover",
-            np.mean((found[:, 0] < 1) & (found[:, 2] > 1), axis=0),
-            "10.0%",
-        )
-    fitted = results["fit through RESPONSE"][:10, 1]
-    for factor in (0.1, 10):
-        bound = factor * marks[0.5] / 1000
-        moved = ratios(catalogues[:10], coverage, fluxes, "FIT_N_CUM", faint_bound=bound)[:, 1]
-        line(
-            f"largest change, faint bound × {factor:g}",
-            np.abs(moved / fitted - 1).max(axis=0),
-            "10.4f",
-        )
+        if not options:
+            line("  standard error", found[:, 1].std(axis=0) / np.sqrt(len(found)))
+            covers = (found[:, 0] < 1) & (found[:, 2] > 1)
+            line("  68% intervals that cover", covers.mean(axis=0), "10.0%")
     if args.figure:
         draw(fluxes, results, marks, args.figure)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--surveys", type=int, default=100)
-    parser.add_argument("--pixels", type=int, default=1000, help="places where sources may lie")
-    parser.add_argument("--exposure", type=float, default=20_000, help="seconds")
+    parser.add_argument("settings", nargs="*", default=SETTINGS, help=", ".join(SETTINGS))
+    parser.add_argument("--surveys", type=int, default=40)
+    parser.add_argument("--area", type=float, default=3.4, help="deg² in a survey")
+    parser.add_argument("--pixels", type=int, default=100, help="places where sources may lie")
+    parser.add_argument("--fits", type=int, default=2000, help="sources at each place")
+    parser.add_argument("--blanks", type=int, default=60, help="blank skies")
     parser.add_argument("--seed", type=int, default=11)
     parser.add_argument("--figure", type=Path)
-    warnings.filterwarnings("ignore", ".* left out")
-    main(parser.parse_args())
+    warnings.simplefilter("ignore", UserWarning)
+    arguments = parser.parse_args()
+    for name in arguments.settings:
+        closure(name, arguments)

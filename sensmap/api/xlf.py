@@ -146,7 +146,7 @@ def luminosity_function(
     exact_z = redshift_column if samples is None and photoz is None else None
     choice = MatchOptions(flux_column, where, detml_column, min_flux, allow_mismatch, True, exact_z)
     match = match_catalogue(everyone, survey, report, choice)
-    chosen, min_flux = match.sources, match.min_flux
+    chosen, survey, min_flux = match.sources, match.coverage, match.min_flux
     log_cut = log_min_flux(min_flux) - ROUNDING_DEX
     domain = checked_domain(
         luminosity_range,

@@ -36,7 +36,9 @@ def foot_of(curve: AreaCurve, share: float) -> float:
     Below it, a slight error in a flux or a limit changes the area many times. The whole area is no
     yardstick, since a deep field may be a ten-thousandth of it.
     """
-    log_flux = np.union1d(curve.log_flux, np.arange(*curve.log_flux[[0, -1]], _STEP_DEX / 10))
+    log_flux = np.union1d(
+        curve.log_flux, np.arange(curve.log_flux[0], curve.log_flux[-1], _STEP_DEX / 10)
+    )
     area, further = (curve.area(log_flux + shift) for shift in (0, np.log10(2)))
     return float(log_flux[np.argmax((area > 0) & (area >= share * further))]) - ROUNDING_DEX
 
@@ -188,10 +190,10 @@ def _power_law(
     density, starts = single, np.array([[0, 2.0]])
     if broken:
         # A break needs a few sources on either side.
-        low, high = np.sort(log_flux)[[2, -3]]
-        low = max(low, min(log_flux.min() + _FAINT_SIDE_DEX, np.median(log_flux)))
+        low, high = np.sort(log_flux)[[2, -3]].tolist()
+        low = max(low, float(min(log_flux.min() + _FAINT_SIDE_DEX, np.median(log_flux))))
         slopes = {"slope_faint": (-1.0, 4.0), "slope_bright": (1.1, 6.0)}
-        slopes["log_break"] = (float(low), max(float(high), low + _STEP_DEX))
+        slopes["log_break"] = (low, max(high, low + _STEP_DEX))
         breaks = np.clip(np.quantile(log_flux, [0.15, 0.4, 0.65, 0.85, 0.95]), low, high)
         density, starts = double, np.array([[0, 1.6, 2.5, knee] for knee in breaks])
     starts[:, 0] = [np.log10(len(log_flux) / (likelihood.exposure @ density(s))) for s in starts]

@@ -13,8 +13,8 @@ from sensmap.coverage.coverage import Coverage
 from sensmap.coverage.curves import NO_AREA, AreaCurve
 from sensmap.population.mesh import Axis, Floats
 
-# A fit searches 7 × 7 pixels, usually of 4″, so blank sky offers one trial in each such box.
-_TRIAL_DEG2 = (28 / 3600) ** 2
+# For files that do not record their trials: those of the example's EPIC pn field.
+_USUAL_TRIALS = 3e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,8 @@ class FluxResponse:
         The evenly spaced edges of the bins of fitted flux.
     areas
         Shape (true, fitted).
+    trials
+        Per deg², what turns the first row into the detections on blank sky, if that is known.
     log_cut
         The fitted flux at which the catalogue is cut.
     """
@@ -36,6 +38,7 @@ class FluxResponse:
     log_true: Floats
     log_edges: Floats
     areas: Floats
+    trials: float | None = None
     log_cut: float = -np.inf
 
     @classmethod
@@ -43,7 +46,9 @@ class FluxResponse:
         """The response of a coverage that has one."""
         assert coverage.response is not None
         matrix = coverage.response
-        return cls(np.log10(matrix.true), np.log10(matrix.fitted_edges), matrix.area)
+        return cls(
+            np.log10(matrix.true), np.log10(matrix.fitted_edges), matrix.area, coverage.trials
+        )
 
     def above(self, log_cut: float) -> "FluxResponse":
         """The response for a catalogue that is cut at a fitted flux."""
@@ -84,7 +89,8 @@ class FluxResponse:
         noise = np.append(self.areas[0], np.zeros(len(more))) * kept
         if noise.sum() <= NO_AREA * self.source_curve.total:
             return SampledResponse(true, fitted, areas, None, None)
-        return SampledResponse(true, fitted, areas, noise / noise.sum(), noise.sum() / _TRIAL_DEG2)
+        blank = noise.sum() * (self.trials or _USUAL_TRIALS)
+        return SampledResponse(true, fitted, areas, noise / noise.sum(), blank)
 
     @cached_property
     def _rows(self) -> tuple[Floats, Floats, Floats]:

@@ -14,8 +14,8 @@ from sensmap.population.mesh import Floats
 NOISE = "n_noise"
 TINY = 1e-300
 
-# The degrees of freedom of the prior on the number of noise detections.
-_NOISE_DOF = 4
+# The prior on the number of noise detections: its degrees of freedom, and width over centre.
+_NOISE_DOF, _NOISE_WIDTH = 4, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,14 +79,13 @@ class Problem:
         """Minus the log of the prior on `n_noise`, its slope, and a curvature that is positive.
 
         A small catalogue cannot tell noise from faint sources, and would give all of them to it.
-        The prior is Student's t about twice the number that blank sky would give, since the
-        faintest sources count as noise too, and as wide as that. Its long tail yields to a
-        catalogue that does show more noise.
+        The prior is Student's t about the number that blank sky would give. Its long tail yields
+        to a catalogue that shows otherwise.
         """
         if self.likelihood.blank_noise is None:
             return 0.0, 0.0, 0.0
-        centre = 2 * self.likelihood.blank_noise
-        spread, excess = _NOISE_DOF * max(centre, 1.0) ** 2, n_noise - centre
+        centre = self.likelihood.blank_noise
+        spread, excess = _NOISE_DOF * max(_NOISE_WIDTH * centre, 1.0) ** 2, n_noise - centre
         bend = (_NOISE_DOF + 1) / (spread + excess**2)
         return (_NOISE_DOF + 1) / 2 * np.log1p(excess**2 / spread), bend * excess, bend
 

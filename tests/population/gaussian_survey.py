@@ -38,12 +38,14 @@ def coverage(area):
     )
     spread = {"S_FIT_LO": [edges[:-1]] * len(flux), "S_FIT_HI": [edges[1:]] * len(flux)}
 
+    cards = {"SMKIND": "MAP", "SMFORMAT": 1, "DETML": 6.0, "TRIALS": TRIALS_PER_DEG2}
+
     def table(name, columns):
         return fits.BinTableHDU(Table(columns), fits.Header({"QUANTITY": "FLUX"}), name)
 
     return fits.HDUList(
         [
-            fits.PrimaryHDU(header=fits.Header({"SMKIND": "MAP", "SMFORMAT": 1, "DETML": 6.0})),
+            fits.PrimaryHDU(header=fits.Header(cards)),
             fits.ImageHDU(limit[None], FRAME.to_header(), "FLUX_MEAN"),
             fits.ImageHDU(1.2 * limit[None], FRAME.to_header(), "FLUX_P10"),
             table("COVERAGE_FLUX", {"S": fine, **areas}),
