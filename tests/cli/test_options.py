@@ -82,4 +82,6 @@ def test_a_flag_has_one_keyword_and_one_form_in_all_commands():
                 forms[flag].add((action.dest, type(action), action.nargs, kind))
         assert {"output", "folder"} & {action.dest for action in actions(command)}
         assert {"overwrite", "quiet"} <= {action.dest for action in actions(command)}
-    assert [flag for flag, found in forms.items() if len(found) > 1] == []
+    # Only a map has a grid of several extents; elsewhere the option takes one.
+    assert [flag for flag, found in forms.items() if len(found) > 1] == ["--extent"]
+    assert {dest for dest, *_ in forms["--extent"]} == {"extent"}
