@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from sensmap.coverage.noise import noise_trials
 from sensmap.crowding.completeness import crowding_factors
 from sensmap.crowding.effects import Crowding
 from sensmap.maps.curves import Curve
@@ -86,6 +87,7 @@ def solve_pointing(pointing: Pointing, store: Store, threads: int) -> None:
     arrays = {
         "coarse": values[_COARSE].astype(np.float16),
         "exact": np.delete(values, _COARSE, axis=0),
+        "trials": noise_trials(setup.observation.field, setup.method),
         "summary": depth_summary(*values[[0, FLAGS]][:, pointing.reported()[covered]]),
     }
     store.save(pointing.key, arrays | crowding_arrays(crowding))

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sensmap.coverage.noise import noise_trials
 from sensmap.maps.curves import Curve
 from sensmap.observation.map_options import Setup
 from sensmap.sky.overlay import Overlay, dilated, places
@@ -98,11 +99,12 @@ def combine_patch(patch: Patch, store: Store, threads: int) -> None:
     if patch.overlap == JOINT:
         setup = load_with_neighbours(own)
         crowding = pointing_crowding(own, setup)
+        trials = noise_trials(setup.observation.field, setup.method)
         values, depth = _fit_jointly(own, setup, meetings(), kept, threads)
         crowd(values, own, crowding, patch.curves)
     else:
         with store.open(own.key) as solved:
-            crowding = stored_crowding(solved)
+            crowding, trials = stored_crowding(solved), float(solved["trials"])
         alone = read_values(own, store, np.flatnonzero(kept[covered]))
         values, depth = _take_deepest(alone, meetings(), store)
         if patch.overlap == ANY and np.any(depth > 1):
@@ -118,6 +120,7 @@ def combine_patch(patch: Patch, store: Store, threads: int) -> None:
         "limits": values[curve_rows(values)],
         "flags": values[FLAGS].astype(np.uint8),
         "depth": depth,
+        "trials": trials,
         "touched": np.array(touched, bool),
         "uncalibrated_area": area[is_uncalibrated(values[FLAGS])].sum(),
         "overlap_area": area[depth > 1].sum(),
@@ -147,6 +150,7 @@ def _solve_tile(
         "depth": np.ones(len(arrays["flags"]), np.uint8),
         "uncalibrated_area": uncalibrated,
         "overlap_area": 0.0,
+        "trials": noise_trials(setup.observation.field, setup.method),
         **crowding_arrays(crowding),
         "summary": depth_summary(arrays["limits"][0], arrays["flags"]),
     }

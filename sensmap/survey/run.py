@@ -136,12 +136,14 @@ def _assemble(
     """Add the patches up, and paint their mosaics in the folder `staged`."""
     curves, used = settings.curves, [patch.own for patch in patches]
     totals = {measure: Totals(measure, curves) for measure in (COUNTS, AMPLITUDE)}
-    links, overlap_area, uncalibrated, mean = [], 0.0, 0.0, MeanCrowding()
+    links, overlap_area, uncalibrated, trials, mean = [], 0.0, 0.0, 0.0, MeanCrowding()
     for patch in patches:
         with store.open(patch.key) as arrays:
             for total in totals.values():
                 total.add(arrays)
-            mean.add(stored_crowding(arrays), float(arrays[f"{AMPLITUDE}_area"].sum()))
+            area = float(arrays[f"{AMPLITUDE}_area"].sum())
+            mean.add(stored_crowding(arrays), area)
+            trials += float(arrays["trials"]) * area
             overlap_area += float(arrays["overlap_area"])
             uncalibrated += float(arrays["uncalibrated_area"])
             touched = compress(patch.earlier, arrays["touched"])
@@ -157,7 +159,9 @@ def _assemble(
     uncalibrated = min(uncalibrated / float(sums.area.sum()), 1.0)
     images = tuple(dict.fromkeys(FittedImage(i.camera, i.band) for own in used for i in own.images))
     cards = settings.cards(used)
+    trials /= float(sums.area.sum())
     cards |= _image_cards(images)
+    cards["TRIALS"] = trials, "[deg-2] independent places where noise can pass"
     if "CALERROR" in cards:
         cards["CALERROR"] = stated_error(cards["CALERROR"][0], uncalibrated), ""
         cards["UNCALIB"] = uncalibrated, "share of the area"
@@ -192,6 +196,7 @@ def _assemble(
         images=images,
         band=next(filter(None, map(energies, used)), None),
         uncalibrated=uncalibrated,
+        trials=trials,
         sky=sky,
         inputs=[folder / names.COVERAGE],
     )

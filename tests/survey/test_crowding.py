@@ -7,6 +7,7 @@ from astropy.table import Table
 from numpy.testing import assert_allclose
 
 from sensmap import SensmapError
+from sensmap.coverage.noise import noise_trials
 from sensmap.coverage.reading import read_coverage
 from sensmap.survey.lookup import covering_fits
 from tests.survey.fields import RADIUS, area_at, map_of, read_mosaic, run, sample, write_pointing
@@ -41,6 +42,8 @@ def test_one_pointing_is_its_map(tmp_path, listed, sky):
     saved = read_coverage(survey.folder)
     sums = (np.interp(FLUXES, r.true, r.area.sum(axis=1)) for r in (saved.response, alone.response))
     assert_allclose(*sums, atol=tolerance)
+    trials = noise_trials(alone.setup.observation.field, alone.setup.method)
+    assert saved.trials == pytest.approx(trials)
     assert saved.sky_words == alone.coverage.sky_words
     assert saved.sky_words.replace("if ", "") in " ".join(survey.summary().split())
 
