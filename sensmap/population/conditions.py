@@ -8,6 +8,7 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from sensmap.catalogues import names
 from sensmap.catalogues.reading import Catalogue, parse_condition
 from sensmap.io.tables import column, find_column
 
@@ -22,7 +23,7 @@ class Cuts(Enum):
     POPULATION = ""
     MIN_FLUX = "min-flux"
     REDSHIFT_RANGE = "redshift-range"
-    AMPLITUDE = "only a lower bound on the flux column can be applied to the coverage"
+    AMPLITUDE = "only a lower bound on the flux column (not on-chip counts) cuts the coverage too"
     LIKELIHOOD = "make the coverage for that threshold, with --detml"
     POSITION = "make the coverage for that part of the sky, with --include or --exclude"
     REDSHIFT = "only bounds on the redshift column can be applied, with no photoz or samples"
@@ -66,7 +67,8 @@ def classify(
         return other is not None and find_column(catalogue.table, other) == name
 
     if is_column(flux_column):
-        if is_low:
+        # The areas go by total counts, so a cut in those on the chip is no cut in theirs.
+        if is_low and not names.ON_CHIP.fullmatch(name):
             return Cut(text, Cuts.MIN_FLUX, low=_flux_bound(catalogue, text, name))
         return Cut(text, Cuts.AMPLITUDE)
     if is_column(detml_column):
