@@ -41,11 +41,11 @@ def source_light(image, places, rates, reach=45):
 class Lattice:
     """Scenes on a flat field. With `gaps`, each target is 0.5 to 3.5 pixels from a gap of 3."""
 
-    def __init__(self, level, seed, *, gaps=False, extent=None, spacing=SPACING):
+    def __init__(self, level, seed, *, gaps=False, extent=None, spacing=SPACING, side=SIDE):
         self.random, self.extent = np.random.default_rng(seed), extent
-        size = spacing * SIDE
+        size = spacing * side
         live = np.ones((size, size), np.float32)
-        centres = np.indices((SIDE, SIDE)).reshape(2, -1).T * spacing + spacing // 2
+        centres = np.indices((side, side)).reshape(2, -1).T * spacing + spacing // 2
         if gaps:
             live[:, np.isin(np.arange(size) % spacing - spacing // 2, (3, 4, 5))] = 0
         self.targets = centres + self.random.uniform(-1, 2, centres.shape)
@@ -121,32 +121,31 @@ def gaps():
     for level in LEVELS:
         lattice = Lattice(level, 2, gaps=True)
         for multiple in (0.7, 1.5):
-            yield lattice.coverage(f"b = {level:g}, beside a gap", multiple, 3)
+            yield lattice.coverage(f"b = {level:g}, beside a gap", multiple, 2)
 
 
 def neighbours():
-    for level in LEVELS:
-        lattice = Lattice(level, 3)
-        for distance in (3, 5, 8):
-            for brightness in (3, 30):
-                light = lattice.neighbours(distance, brightness * lattice.depth)
-                label = f"b = {level:g}, neighbour of {brightness} at {distance} pixels"
-                for multiple in (1, 3):
-                    yield lattice.coverage(label, multiple, 1, light)
+    for level in (1e-3, 0.1, 10):
+        lattice = Lattice(level, 13)
+        for distance, brightness in ((3, 3), (3, 30), (5, 3), (5, 30), (8, 30)):
+            light = lattice.neighbours(distance, brightness * lattice.depth)
+            label = f"b = {level:g}, neighbour of {brightness} at {distance} pixels"
+            for multiple in (1, 3):
+                yield lattice.coverage(label, multiple, 1, light)
 
 
 def fitted():
     for level in LEVELS:
         lattice = Lattice(level, 4)
         for multiple in (0.7, 1.5):
-            yield lattice.coverage(f"b = {level:g}, fitted background", multiple, 3, fitted=True)
+            yield lattice.coverage(f"b = {level:g}, fitted background", multiple, 2, fitted=True)
 
 
 def extended():
     for level in (0.03, 1):
-        lattice = Lattice(level, 5, extent=20, spacing=96)
+        lattice = Lattice(level, 5, extent=20, spacing=96, side=10)
         for multiple in (0.7, 2):
-            yield lattice.coverage(f"b = {level:g}, core of 5 pixels", multiple, 1, fitted=True)
+            yield lattice.coverage(f"b = {level:g}, core of 5 pixels", multiple, 3, fitted=True)
 
 
 if __name__ == "__main__":

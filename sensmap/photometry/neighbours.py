@@ -112,7 +112,7 @@ class Neighbours:
     def allowance(self, positions: NDArray, own: NDArray) -> tuple[NDArray, NDArray]:
         """What `Evidence.rescaled` takes to free the neighbours' rates and positions.
 
-        Let κ be the share of the target's information that a neighbour cannot mimic. If the search
+        Let κ be the share of the target's light that a neighbour's fit cannot mimic. If the search
         had the target in its model, freeing the neighbour turns ln L(r) into κ ln L(r). If not, the
         neighbour has also taken 1 − κ of the target's light, and it becomes ln L(κ r) / κ.
         """
@@ -197,8 +197,9 @@ def _free_shares(
 ) -> NDArray[np.float32]:
     """κ of `Neighbours.allowance`, for a target on each pixel within `reach` of a point source.
 
-    It is 1 − ρ², where ρ is the Fisher correlation of the target's rate with the source's rate and
-    position. The variance has the target in it, at about its limit.
+    A target moves the fit of the source's rate and position, which does not know of it. 1 − κ is
+    what that takes from the target's own fit, with the target at about its limit. On a bright
+    background it is the square of their Fisher correlation.
     """
     half, (pixel,) = reach + margin, nearest_pixels(place[None])
     box = Box.of_pixels(pixel[None]).grown(half)
@@ -223,16 +224,13 @@ def _free_shares(
     rate = np.asarray(_FEWEST_COUNTS / caught + 3 / np.sqrt(faint + 1e-30), np.float32)
     whole = mimicked = np.zeros(len(rate))
     for background, source, target in parts:
-        weight = 1 / (background + rate[:, None] * target)
-        weighted = weight * target
-        overlap = (weighted @ source.T).astype(float)
-        products = (source[:, None] * source).reshape(9, -1)
-        fisher = (weight @ products.T).reshape(-1, 3, 3).astype(float)
-        fisher += np.eye(3) * (1e-6 * np.trace(fisher, axis1=1, axis2=2)[:, None, None] + 1e-30)
+        by_source = (source / background).astype(float)
+        fisher = by_source @ source.T
+        fisher += np.eye(3) * (1e-6 * np.trace(fisher) + 1e-30)
+        moves = target @ np.linalg.solve(fisher, by_source).T.astype(np.float32)
+        weighted = target / (background + rate[:, None] * target)
         whole = whole + np.vecdot(weighted, target)
-        mimicked = mimicked + np.vecdot(
-            overlap, np.linalg.solve(fisher, overlap[..., None])[..., 0]
-        )
+        mimicked = mimicked + np.vecdot(weighted @ source.T, moves)
     free = (1 - mimicked / (whole + 1e-30)).clip(_LEAST_FREE_SHARE, 1)
     return free.reshape(2 * reach + 1, -1).astype(np.float32)
 
