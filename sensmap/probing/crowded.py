@@ -51,7 +51,7 @@ def crowding_loss(crowding: Crowding, true: Floats, halves: Floats) -> Floats:
 
 
 def _typical_loss(crowding: Crowding, half: float) -> Floats:
-    pixel = Selection(1.0, 0, 0, *crowding.beam.detection, 0, 0, 0, 0)
+    pixel = Selection._make([1.0, 0, 0, *crowding.beam.detection, 0, 0, 0, 0])
     pixel = pixel._replace(limit=half / complete_at(pixel, 0.0))
     isolated: Callable[[NDArray], NDArray] = partial(detection_probability, pixel)
     amplitudes, depths = half * np.exp(_OFFSETS), Depths(np.array([pixel.limit]), np.ones(1))
