@@ -112,4 +112,4 @@ def _rank_alike(first: NDArray, second: NDArray) -> bool:
     if len(both) < 20 or not np.ptp(first[both]) * np.ptp(second[both]):
         return False
     ranks = [np.searchsorted(np.sort(each[both]), each[both]) for each in (first, second)]
-    return bool(abs(np.corrcoef(ranks)[0, 1]) > _SAME_MEASURE)
+    return bool(abs(np.asarray(np.corrcoef(ranks))[0, 1]) > _SAME_MEASURE)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.catalogues.image_fits import MapImage, band_likelihood_column
-from sensmap.catalogues.reading import Catalogue
+from sensmap.catalogues.names import EXTENT
+from sensmap.catalogues.reading import Catalogue, parse_condition
 from sensmap.coverage.coverage import PLAIN, Coverage, curve_among
 from sensmap.coverage.curves import AreaCurve, Floats
 from sensmap.errors import SensmapError
@@ -130,6 +131,12 @@ def match_catalogue(
     if weak.any():
         reason = f"below the coverage's DET_ML of {coverage.detml:g}"
         report.leave_out(wanted, weak & chosen & ~outside, reason)
+    extended = _extended(wanted, coverage) & described & chosen
+    if extended.sum() > np.sum(described & chosen) / 2:
+        refuse("most of its sources are extended, but the coverage is for points; see --extent")
+    elif not any(catalogue.role(parse_condition(text).column) == "extent" for text in texts):
+        report.leave_out(wanted, extended, "extended, where the coverage is for point sources")
+        chosen &= ~extended
     sources, log_flux = wanted.subset(described & chosen), log_flux[described & chosen]
     sources.require_distinct()
     if flux_column is not None:
@@ -213,6 +220,13 @@ def _not_described(
     if coverage.detml is not None and detml_column is not None:
         weak = catalogue.numbers(detml_column) < coverage.detml * (1 - 1e-6)
     return outside, weak
+
+
+def _extended(catalogue: Catalogue, coverage: Coverage) -> NDArray[np.bool_]:
+    """Which sources have an extent, if the coverage is known to be for points."""
+    if coverage.method is None or "EXTENT" in coverage.threshold or not catalogue.has(*EXTENT):
+        return np.zeros(len(catalogue), bool)
+    return catalogue.extents(pixel_arcsec=1) > 0
 
 
 def _positions(catalogue: Catalogue) -> tuple[Floats, Floats] | None:

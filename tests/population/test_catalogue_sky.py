@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from astropy.table import Table
 from numpy.testing import assert_allclose
 
 import sensmap
@@ -35,3 +36,18 @@ def test_the_coverage_becomes_that_of_the_catalogues_sky(density):
     assert_allclose(after, wanted, rtol=0.015)
     assert np.max(abs(before / wanted - 1)) > 0.04
     assert crowded_like(given, entries[-10:])[0] is given
+
+
+def test_extended_entries_do_not_count_against_a_coverage_for_points():
+    pointing = sensmap.synthetic_pointing(size=40)
+    result = sensmap.sensitivity_map(pointing.background, exposure=pointing.exposure)
+    table = Table({"FLUX": [2e-14, 3e-14, 5e-14, 1e-12], "EXT": [0, 0, 3, 20]})
+
+    def counts(**options):
+        return sensmap.lognlogs(table, coverage=result, flux_column="FLUX", model="none", **options)
+
+    with pytest.warns(UserWarning, match=r"2 sources left out, extended.*rows 3, 4"):
+        assert counts().table.meta["NSUMMED"] == 2
+    assert counts(where="EXT<6").table.meta["NSUMMED"] == 3
+    with pytest.raises(sensmap.SensmapError, match="coverage is for points"):
+        counts(where="EXT>0")
