@@ -35,9 +35,8 @@ def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] 
         if not path.is_file():
             what = "a folder" if path.is_dir() else "not a plain file"
             raise SensmapError(f"{path}: the output is {what}; give a file name")
-        names = (
-            name for each in map(os.fspath, inputs) for name in (each, _EXTENSION.sub("", each))
-        )
+        given = [os.fspath(each) for each in inputs]
+        names = (name for each in given for name in (each, _EXTENSION.sub("", each)))
         if any(Path(name).exists() and path.samefile(name) for name in names):
             raise SensmapError(f"{path}: the output is also an input; choose another name")
         if not overwrite:

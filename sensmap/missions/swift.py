@@ -37,7 +37,7 @@ class Swift(Mission):
 
     def conversion(self, facts: Facts, spectrum: Spectrum | None) -> Conversion | None:
         """Its catalogues fit each source's spectrum, so there is no default."""
-        return spectrum and _conversion(facts.date, spectrum)
+        return None if spectrum is None else _conversion(facts.date, spectrum)
 
 
 @cache

@@ -8,7 +8,6 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
 from numpy.typing import NDArray
 
 from sensmap.coverage.hdus import amplitude_unit
@@ -118,5 +117,3 @@ def _follow_data(axes: Axes, flux: NDArray, points: NDArray) -> None:
         low, high = flux[counted].min(), flux[counted].max()
         values = points[1, counted]
         axes.set(xlim=(low / 1.4, high * 1.4), ylim=(values.min() / 5, values.max() * 4))
-        if high < 50 * low:  # Minor ticks then get labels, which need room.
-            axes.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))

@@ -8,7 +8,6 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator
 from numpy.typing import NDArray
 
 from sensmap.coverage.coverage import Coverage, curve_among
@@ -116,10 +115,6 @@ def _frame(axes: Axes, unit: Any, log_area: bool) -> None:
     if log_area:
         axes.set(ylim=(_LEAST_SHARE * min(totals), 1.5 * max(totals)), yscale="log")
     axes.set(xlabel=amplitude_label(unit), ylabel="Sky area (deg$^2$)")
-    if high < 30 * low:
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 8 * low else (1, 3)))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
-        axes.tick_params(axis="x", which="minor", labelbottom=False)
     # Given outright, since matplotlib would drop a user's label that starts with an underscore.
     axes.legend(
         axes.lines,
@@ -137,10 +132,3 @@ def _rising_part(amplitude: NDArray, area: NDArray, least: float) -> NDArray:
     if not above.size:
         return amplitude[[0, -1]]
     return amplitude[[above[0], np.argmax(area >= 0.99 * area.max())]]
-
-
-def _short(value: float) -> str:
-    if 0.01 <= value < 1e4:
-        return f"{value:g}"
-    digit, power = f"{value:.0e}".split("e")
-    return f"10$^{{{int(power)}}}$" if digit == "1" else f"{digit}×10$^{{{int(power)}}}$"

@@ -53,7 +53,27 @@ def paper_figure(width: float, height: float) -> Iterator["Figure"]:
     from matplotlib.figure import Figure
 
     with rc_context(_STYLE):
-        yield Figure(figsize=(width, height), layout="constrained")
+        figure = Figure(figsize=(width, height), layout="constrained")
+        yield figure
+        for axes in figure.axes:
+            _label_short_log_axis(axes.xaxis)
+
+
+def _label_short_log_axis(axis: Any) -> None:
+    """Matplotlib's own labels overlap on an axis of about a decade, and leave one of two bare."""
+    from matplotlib.ticker import LogFormatter
+
+    low, high = sorted(axis.get_view_interval())
+    if not isinstance(axis.get_minor_formatter(), LogFormatter) or high > 60 * low:
+        return
+    labelled = "3" if high > 14 * low else "25" if high > 4 * low else "23468"
+
+    def label(value: float, _: Any) -> str:
+        digit, power = f"{value:.0e}".split("e")
+        return f"{digit}×10$^{{{int(power)}}}$" if digit in labelled else ""
+
+    if high > 2 * low:
+        axis.set_minor_formatter(label)
 
 
 def plain_text(text: str) -> str:

@@ -109,7 +109,8 @@ class MappedPsf:
             profile.peaks(self.flux_radius_arcsec), geometry.pixel_arcsec**2
         )
         (xx, xy), (_, yy) = (geometry.to_detector.T @ geometry.to_detector)[..., None] / core**2
-        rows = Profile(xx, xy, yy, king, 1 + excess, _if_any(gaussian, king), (core / width) ** 2)
+        columns = xx, xy, yy, king, 1 + excess, _if_any(gaussian, king), (core / width) ** 2
+        rows = Profile._make(columns)
         return integrate_over_pixels(np.column_stack(rows).astype(np.float32), offsets)
 
 

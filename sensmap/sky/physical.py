@@ -42,7 +42,7 @@ def physical_axis(header: fits.Header) -> str:
 
 def physical_cards(transform: Affine, axis: str = "X") -> dict[str, Any]:
     """The keywords in which SAS gives a transform."""
-    to_pixels, cards = np.linalg.inv(transform), {}
+    to_pixels, cards = np.linalg.inv(transform), dict[str, Any]()
     for row, n in enumerate("12"):
         cards |= dict(zip((f"LTM{n}_1", f"LTM{n}_2", f"LTV{n}"), to_pixels[row], strict=True))
         if np.all(abs(transform[[0, 1], [1, 0]]) < 1e-9 * abs(transform[0, 0])):

@@ -33,7 +33,7 @@ def test_the_picture_shows_the_maps_and_names_each_curve(result):
     lines = {" ".join(line.get_label().split()): line for line in areas.lines}
     line = lines["P10: 90% of sources fitted at this flux pass"]
     np.testing.assert_array_equal(line.get_ydata(), result.coverage["FLUX"]["AREA_P10"])
-    assert "C90: 90% of sources of this true flux are detected" in lines and len(lines) == 5
+    assert f"C90: {result.meaning('C90')}" in lines and len(lines) == 5
 
 
 def test_a_large_map_is_thinned_without_losing_a_lone_strip():
