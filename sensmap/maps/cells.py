@@ -49,7 +49,8 @@ class Cells:
 
     def interpolated(self, at_nodes: NDArray) -> NDArray[np.float32]:
         """An image of the box, from values at the `nodes`."""
-        image, t = at_nodes[self.node_index].astype(np.float32), np.arange(CELL, dtype="f4") / CELL
+        image: NDArray = at_nodes[self.node_index].astype(np.float32)
+        t = np.arange(CELL, dtype=np.float32) / CELL
         for _ in range(2):
             between = image[:-1, None] + t[:, None] * np.diff(image, axis=0)[:, None]
             image = between.reshape(-1, image.shape[1]).T

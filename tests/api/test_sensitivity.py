@@ -44,7 +44,7 @@ def names(hdus):
 def test_the_layout_of_the_file(written):
     images = [f"{quantity}_{curve}" for quantity in QUANTITIES for curve in CURVES]
     tables = [f"COVERAGE_{quantity}" for quantity in QUANTITIES]
-    assert names(written) == ["PRIMARY", *images, "R_EML", "FLAGS", *tables, "RESPONSE"]
+    assert names(written) == ["PRIMARY", *images, "R_EML", "FLAGS", *tables, "RESPONSE", "CROWDING"]
     assert written[0].data is None
     areas = [f"AREA_{name}" for name in (*CURVES, "PROB", "TRUE")]
     assert written["COVERAGE_FLUX"].columns.names == ["S", *areas]
@@ -110,7 +110,14 @@ def test_the_response_adds_up_to_the_true_area(written):
 def test_a_background_alone_gives_counts_alone(pointing):
     result = sensmap.sensitivity_map(pointing.background)
     hdus = result.to_hdulist()
-    assert names(hdus)[1:] == ["COUNTS_MEAN", "R_EML", "FLAGS", "COVERAGE_COUNTS", "RESPONSE"]
+    assert names(hdus)[1:] == [
+        "COUNTS_MEAN",
+        "R_EML",
+        "FLAGS",
+        "COVERAGE_COUNTS",
+        "RESPONSE",
+        "CROWDING",
+    ]
     assert hdus["RESPONSE"].header["QUANTITY"] == "COUNTS"
     assert result.rate == result.flux == {}
     with pytest.raises(sensmap.SensmapError, match="needs an exposure map"):

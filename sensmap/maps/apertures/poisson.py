@@ -15,7 +15,7 @@ def threshold_counts(background: NDArray[np.floating], chance: float) -> NDArray
     most = background.max(initial=0)
     means = next((m for size in _TABLE_SIZES if (m := _means(chance, size))[-1] >= most), None)
     means = _means(chance, _TABLE_SIZES[-1]) if means is None else means
-    counts = 1.0 + np.searchsorted(means, background)
+    counts = np.searchsorted(means, background).astype(np.float64) + 1
     beyond = counts > len(means)
     if beyond.any():
         # Cornish and Fisher's expansion is off by far less than a count here.

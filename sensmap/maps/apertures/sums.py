@@ -111,7 +111,7 @@ def _add_image(
     covers: NDArray,
     shapes: tuple,
     disc: tuple,
-    share: float,
+    share: np.float32,
     row: NDArray,
     out: NDArray,
 ) -> None:
