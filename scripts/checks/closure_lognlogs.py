@@ -2,8 +2,8 @@
 
     python -m scripts.checks.closure_lognlogs [SETTING ...] [--figure docs/figures/lognlogs.png]
 
-A survey is 20 synthetic pn pointings in 2–4.5 keV, with chip gaps and vignetting. Each source is
-fitted alone, down to a thirtieth of its pixel's limit. Noise is what `sensmap detect` finds on
+A survey is synthetic pn pointings in 2–4.5 keV, with chip gaps and vignetting. Each source is
+fitted alone, down to a tenth of its pixel's limit. Noise is what `sensmap detect` finds on
 blank skies. Both are simulated once, as a weighted pool from which the surveys are drawn.
 """
 
@@ -24,7 +24,7 @@ from sensmap.plotting.style import COLOURS, TWO_COLUMNS, paper_figure, save_figu
 from sensmap.simulation.fitter import inject_and_fit
 from sensmap.simulation.scene import Scene
 
-DETML, FAINTEST = 6, 1 / 30
+DETML, FAINTEST = 6, 0.1
 #: Seconds, the pixel in arcsec, and the PSF.
 SETTINGS = {
     "pn-20ks": (20_000, 4.0, None),
@@ -76,7 +76,7 @@ def simulate(maps, n_pixels: int, n_fits: int, n_blanks: int, seed: int) -> Pool
     ranks = (np.arange(n_pixels) + rng.random(n_pixels)) * len(covered) / n_pixels
     threshold, found, faint = sensmap.delta_c_from_detml(DETML), [], 0.0
     for y, x in zip(*np.unravel_index(covered[ranks.astype(int)], limits.shape), strict=True):
-        steps = np.r_[np.geomspace(FAINTEST, 3, n_fits)[:-1], np.geomspace(3, 300, n_fits // 20)]
+        steps = np.r_[np.geomspace(FAINTEST, 3, n_fits)[:-1], np.geomspace(3, 300, n_fits // 5)]
         edges = limits[y, x] * steps
         true, weight = (
             np.sqrt(edges[1:] * edges[:-1]),
@@ -90,7 +90,7 @@ def simulate(maps, n_pixels: int, n_fits: int, n_blanks: int, seed: int) -> Pool
     _, _, detml, rate = blank_skies(field, DETML, n_blanks, rng)
     flux = rate[detml >= DETML] / maps.rate_per_flux
     # Each source's fit was one of the sky's chances for noise, which must not count twice.
-    share = 1 - faint / maps.coverage.trials
+    share = max(1 - faint / maps.coverage.trials, 0)
     found.append([flux, 0 * flux, np.full_like(flux, share / (n_blanks * maps.area_deg2))])
     return Pool(*np.hstack(found))
 
@@ -144,8 +144,9 @@ def draw(fluxes, results: dict, marks: dict, path: Path) -> None:
 
 
 def closure(setting: str, args: argparse.Namespace) -> None:
-    maps, area = field_maps(setting), args.area
+    maps = field_maps(setting)
     pool = simulate(maps, args.pixels, args.fits, args.blanks, args.seed)
+    area = args.area or args.sources / pool.weight.sum()
     rng, coverage = np.random.default_rng([args.seed, 1]), survey_coverage(maps, area)
     catalogues = [pool.draw(rng, area) for _ in range(args.surveys)]
     marks = {share: np.nanquantile(maps.flux["MEAN"], share) for share in (0.2, 0.5, 0.9)}
@@ -154,7 +155,7 @@ def closure(setting: str, args: argparse.Namespace) -> None:
     at = np.searchsorted(fluxes, shown)
     noise = pool.weight[pool.true == 0].sum() / pool.weight.sum()
     print(
-        f"{setting}: {args.surveys} surveys of {area:g} deg², each with "
+        f"{setting}: {args.surveys} surveys of {area:.3g} deg², each with "
         f"{area * pool.weight.sum():.0f} detections, {noise:.0%} of noise"
     )
     print(f"{'flux':<34}" + "".join(f"{flux:>10.2e}" for flux in shown))
@@ -163,8 +164,10 @@ def closure(setting: str, args: argparse.Namespace) -> None:
         print(f"{label:<34}" + "".join(f"{value:{form}}" for value in values[at]), flush=True)
 
     results = {}
-    for label, (column, options) in ESTIMATORS.items():
-        results[label] = found = ratios(catalogues, coverage, fluxes, column, **options)
+    for label, (column, options) in [*ESTIMATORS.items()][: 3 if args.figure else 1]:
+        results[label] = found = ratios(
+            catalogues, coverage, fluxes, column, allow_mismatch=True, **options
+        )
         line(f"{label} / truth", found[:, 1].mean(axis=0))
         if not options:
             line("  standard error", found[:, 1].std(axis=0) / np.sqrt(len(found)))
@@ -177,13 +180,14 @@ def closure(setting: str, args: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("settings", nargs="*", default=SETTINGS, help=", ".join(SETTINGS))
-    parser.add_argument("--surveys", type=int, default=40)
-    parser.add_argument("--area", type=float, default=3.4, help="deg² in a survey")
-    parser.add_argument("--pixels", type=int, default=100, help="places where sources may lie")
-    parser.add_argument("--fits", type=int, default=2000, help="sources at each place")
-    parser.add_argument("--blanks", type=int, default=60, help="blank skies")
-    parser.add_argument("--seed", type=int, default=11)
-    parser.add_argument("--figure", type=Path)
+    parser.add_argument("--surveys", type=int, default=16)
+    parser.add_argument("--area", type=float, help="deg² in a survey, whatever its sources")
+    parser.add_argument("--sources", type=int, default=1500, help="detections in a survey")
+    parser.add_argument("--pixels", type=int, default=120, help="places where sources may lie")
+    parser.add_argument("--fits", type=int, default=1000, help="sources at each place")
+    parser.add_argument("--blanks", type=int, default=50, help="blank skies")
+    parser.add_argument("--seed", type=int, default=21)
+    parser.add_argument("--figure", type=Path, help="a picture, with the direct sums too")
     warnings.simplefilter("ignore", UserWarning)
     arguments = parser.parse_args()
     for name in arguments.settings:

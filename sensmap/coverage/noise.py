@@ -72,9 +72,14 @@ def terms(values: Floats) -> dict[str, Floats]:
 
 
 def noise_density(values: Floats) -> Floats:
-    """Detections in a pixel of blank sky. Past the measured ranges, the correction is held."""
+    """Detections in a pixel of blank sky. Past the measured ranges, the correction is held.
+
+    With fewer counts still, it goes on falling.
+    """
     law = json.loads(files(__package__).joinpath("noise.json").read_text())
-    held = terms(np.clip(values.T, *np.transpose(law["ranges"])).T)
+    low, high = np.transpose(law["ranges"])
+    low[1] = 0
+    held = terms(np.clip(values.T, low, high).T)
     return gaussian_density(values) * np.exp(sum(c * held[n] for n, c in law["terms"].items()))
 
 

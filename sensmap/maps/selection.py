@@ -163,7 +163,12 @@ def fitted_probit(pixel: Selection, true: Lanes, fitted: Lanes) -> tuple[Lanes, 
     relative = fitted / pixel.limit
     at_median = pixel.scatter * np.sqrt(1 + pixel.scatter_growth * (median - 1))
     at_fitted = pixel.scatter * np.sqrt(1 + pixel.scatter_growth * (relative - 1))
-    return 2 * (relative - median) / (at_median + at_fitted), at_fitted * pixel.limit
+    per_sum = 1 / (at_median + at_fitted)
+    # A law that is normal in √counts has too long an upper tail. To first order, the factor turns
+    # it into the root of Poisson's deviance; the second one is what that does to the slope.
+    skew = np.fmax(at_fitted - at_median, 0) * per_sum
+    probit = 2 * (relative - median) * per_sum * (1 + skew * (1 / 3))
+    return probit, at_fitted * pixel.limit / (1 + skew * (2 - skew) * (1 / 3))
 
 
 @shared

@@ -13,7 +13,8 @@ from sensmap.population.flux_response import FluxResponse
 from sensmap.population.goodness import Goodness, of_counts
 from sensmap.population.likelihood import Likelihood
 from sensmap.population.mesh import Axis, Floats, cells
-from sensmap.population.problem import Model, scale_rows
+from sensmap.population.power_laws import PowerLaws
+from sensmap.population.problem import scale_rows
 from sensmap.population.sampling import with_errors
 
 #: A flux of exactly S counts as at or above S, however the logarithms round.
@@ -25,9 +26,6 @@ _STEP_DEX = 0.01
 # How far past the brightest source the model runs.
 _BRIGHT_MARGIN_DEX = 4
 _LEAST_WEIGHT, _NEGLIGIBLE = 0.05, 1e-10
-_LN10 = np.log(10)
-# Sources that the curve's foot misplaces would otherwise claim the break.
-_FAINT_SIDE_DEX = 0.3
 
 
 def foot_of(curve: AreaCurve, share: float) -> float:
@@ -129,16 +127,14 @@ def fit_counts(
         data = _folded(log_flux, selection, axis, cells(log_faint_bound, bright, _STEP_DEX))
     else:
         data = _exact(log_flux, selection, axis, cells(log_faint_bound, bright, _STEP_DEX / 10))
-    log_pivot = round(float(np.median(log_flux)), 1)
-
-    def fitted(with_break: bool) -> Fit:
-        law = _power_law(axis.points - log_pivot, log_flux, log_pivot, data.likelihood, with_break)
-        return best_fit(law, data.likelihood)
-
-    fit = with_errors(fitted(broken is not False))
+    laws = PowerLaws(log_flux, axis, data.likelihood, folded=isinstance(selection, FluxResponse))
+    log_pivot = laws.log_pivot
+    fit = with_errors(
+        best_fit(laws.single() if broken is False else laws.broken(), data.likelihood)
+    )
     if broken is not None:
         return CountsFit(fit, axis, log_pivot, of_counts(fit, *data[1:]))
-    single = fitted(False)
+    single = best_fit(laws.single_where_seen(), data.likelihood)
     gain = max(2 * (single.cost - fit.cost), 0.0)
     # The odds go as the likelihood, and are even where the choice changes.
     weight = float(special.expit(-abs(gain - BREAK_GAIN) / 2))
@@ -168,34 +164,3 @@ def _folded(log_flux: Floats, response: FluxResponse, axis: Axis, true: Axis) ->
         per_bin[seen > 0], per_bin.sum(axis=0), noise, seen[seen > 0], sampled.blank_noise
     )
     return _Binned(likelihood, per_bin, sampled.noise, seen)
-
-
-def _power_law(
-    offsets: Floats, log_flux: Floats, log_pivot: float, likelihood: Likelihood, broken: bool
-) -> Model:
-    """`log_norm` is log₁₀ of the sources per deg² and dex at the pivot."""
-
-    def single(parameters: Floats) -> Floats:
-        log_norm, slope = parameters.T[..., None]
-        return np.exp(_LN10 * (log_norm + (1 - slope) * offsets))
-
-    def double(parameters: Floats) -> Floats:
-        log_norm, faint, bright, log_break = parameters.T[..., None]
-        knee = log_break - log_pivot
-        past_knee = np.maximum(offsets - knee, 0) - np.maximum(-knee, 0)
-        return np.exp(_LN10 * (log_norm + (1 - faint) * offsets + (faint - bright) * past_knee))
-
-    # Slopes up to 1 would put infinitely many sources at the bright end.
-    slopes: dict[str, tuple[float, float]] = {"slope": (1.1, 6.0)}
-    density, starts = single, np.array([[0, 2.0]])
-    if broken:
-        # A break needs a few sources on either side.
-        low, high = np.sort(log_flux)[[2, -3]].tolist()
-        low = max(low, float(min(log_flux.min() + _FAINT_SIDE_DEX, np.median(log_flux))))
-        slopes = {"slope_faint": (-1.0, 4.0), "slope_bright": (1.1, 6.0)}
-        slopes["log_break"] = (low, max(high, low + _STEP_DEX))
-        breaks = np.clip(np.quantile(log_flux, [0.15, 0.4, 0.65, 0.85, 0.95]), low, high)
-        density, starts = double, np.array([[0, 1.6, 2.5, knee] for knee in breaks])
-    starts[:, 0] = [np.log10(len(log_flux) / (likelihood.exposure @ density(s))) for s in starts]
-    bounds = {"log_norm": (starts[0, 0] - 5, starts[0, 0] + 5)} | slopes
-    return Model(bounds, density, starts, takes_rows=True)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sensmap.coverage.coverage import Coverage
 from sensmap.coverage.curves import AreaCurve
-from sensmap.coverage.reading import Coverage
+from sensmap.crowding.priors import Prior, log_edges, midpoints
 from sensmap.errors import SensmapError
 from sensmap.population.flux_response import FluxResponse
-from sensmap.population.priors import Prior, log_edges, midpoints
 
 
 @dataclass(frozen=True)

@@ -139,8 +139,14 @@ class Fit:
 def best_fit(model: Model, likelihood: Likelihood) -> Fit:
     """The highest maximum that L-BFGS-B reaches from the model's starts, with Laplace errors."""
     problem = Problem(model, likelihood)
-    n_noise = [] if likelihood.noise is None else [0.02 * likelihood.n_sources]
-    tries = [_climb(problem, np.append(start, n_noise), tolerance=1e-2) for start in model.starts]
+    starts = model.starts
+    if likelihood.noise is not None:
+        # The prior's long tail can hold a second maximum, with far more noise than it expects.
+        usual = min(likelihood.blank_noise or 0.02 * likelihood.n_sources, likelihood.n_sources / 2)
+        starts = np.vstack([starts, starts[len(starts) // 2]])
+        n_noise = np.append(np.full(len(model.starts), usual), 0.4 * likelihood.n_sources)
+        starts = np.column_stack([starts, n_noise])
+    tries = [_climb(problem, start, tolerance=1e-2) for start in starts]
     return polished(problem, min(tries, key=lambda attempt: attempt[1])[0])
 
 

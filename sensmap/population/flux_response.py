@@ -13,8 +13,8 @@ from sensmap.coverage.coverage import Coverage
 from sensmap.coverage.curves import NO_AREA, AreaCurve
 from sensmap.population.mesh import Axis, Floats
 
-# For files that do not record their trials: those of the example's EPIC pn field.
-_USUAL_TRIALS = 3e4
+# For files that do not record their trials: those of a 20 ks pn field with 4″ pixels.
+_USUAL_TRIALS = 2e4
 
 
 @dataclass(frozen=True, eq=False)

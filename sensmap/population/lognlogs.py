@@ -185,6 +185,8 @@ def _describe(fit: CountsFit, selection: str, fluxes: str, report: Report) -> No
     report.lines.append(f"{fit.model.capitalize()} power law, dN/dS ∝ S^-slope, for {fluxes}:")
     report.add_fit(fit.fit, fit.fit.problem.bounds)
     report.lines.append(f"log_norm is log10 of the sources per deg² and dex at S = {pivot:.3g}")
+    if "slope_unseen" in fit.fit.problem.bounds:
+        report.lines.append("slope_unseen is for sources far below the limit, which scatter up")
     if fit.break_gain is not None:
         report.meta["BRKGAIN"] = fit.break_gain
         report.lines.append(

@@ -15,7 +15,7 @@ NOISE = "n_noise"
 TINY = 1e-300
 
 # The prior on the number of noise detections: its degrees of freedom, and width over centre.
-_NOISE_DOF, _NOISE_WIDTH = 4, 0.3
+_NOISE_DOF, _NOISE_WIDTH = 2, 0.5
 
 
 @dataclass(frozen=True, eq=False)

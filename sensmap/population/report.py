@@ -41,7 +41,8 @@ class Report:
         self.meta |= {"LOGLIKE": fit.log_likelihood, "BANDS": fit.method}
         everything = fit.parameters
         noise, error = everything.get(NOISE, (0, 0))
-        if noise - 2 * error > _MUCH_NOISE * fit.problem.likelihood.n_sources:
+        data = fit.problem.likelihood
+        if noise - 2 * error > max(_MUCH_NOISE * data.n_sources, data.blank_noise or 0):
             self.cautions.append(
                 f"the fit takes {noise:.0f} detections for noise, which is many: check that the "
                 "coverage has the catalogue's band, threshold and background"
@@ -56,6 +57,9 @@ class Report:
             self.meta |= {f"{key}{number}": each for key, each in values.items()}
             down, up = value - ends[name][0], ends[name][1] - value
             limited = " (at the end of its range)" if name in fit.at_bounds else ""
+            if fit.samples is not None and 0 in (down, up):
+                median = np.median(fit.samples[:, list(everything).index(name)])
+                limited += f"; the posterior's median is {median:.3f}"
             self.lines.append(f"  {name:<13}{value:8.3f} −{down:.3f} +{up:.3f}{limited}")
 
     def add_goodness(self, goodness: Goodness) -> None:
