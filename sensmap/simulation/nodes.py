@@ -17,7 +17,7 @@ from sensmap.simulation.measure import fit_trend
 from sensmap.simulation.scene import SEARCH_REACH, cut_out
 from sensmap.theory.detml import degrees_of_freedom
 
-RECIPES = ("O0", "O4-global", "O4-lin", "O4-nn")
+RECIPES = ("no grid", "mean", "linear", "nearest")
 # Rings of nodes, as parts of the field's radius: about 3, 6, 9 and 12′ for EPIC.
 _RINGS = (0.22, 0.44, 0.66, 0.88)
 # A node may move this many pixels to get clear of gaps, and is dropped if it cannot.
@@ -141,7 +141,7 @@ def measure_residuals(
 def leave_one_out(nodes: Nodes, residuals: NDArray, threshold: float) -> dict[str, NDArray]:
     """Each recipe's relative error in the limit, at each node that is left out of the grid.
 
-    O0 takes R = 0, and O4-global the other nodes' mean. O4-lin is NaN outside their hull.
+    R is 0, the other nodes' mean, linear between them (NaN outside their hull), or the nearest's.
     """
     errors = np.full((len(residuals), len(RECIPES)), np.nan)
     for node in range(len(residuals) if len(residuals) > 1 else 0):
@@ -152,7 +152,7 @@ def leave_one_out(nodes: Nodes, residuals: NDArray, threshold: float) -> dict[st
         errors[node] = [nodes.limit(node, threshold - guess) for guess in guesses]
         errors[node] = errors[node] / nodes.limit(node, threshold - residuals[node]) - 1
         if outside:
-            errors[node, RECIPES.index("O4-lin")] = np.nan
+            errors[node, RECIPES.index("linear")] = np.nan
     return dict(zip(RECIPES, errors.T, strict=True))
 
 
