@@ -101,11 +101,11 @@ def fit_set(rows, is_cut):
 
     usual = rows.features[:, NAMES.index("weakness")] > (0 if is_cut else 0.13)
     if is_cut:
-        fit(LAWS[:3], pass_misfit, [0, 0, 0], (50, 15))
+        fit(LAWS[:3], pass_misfit, [0, 0, 0], (80, 35))
     else:
-        fit(LAWS[:1], limit_misfit, [0], (45, 20))
-        fit(LAWS[1:3], pass_misfit, [0, 0], (35, 12), usual)
-    fit(LAWS[3:7], detection_misfit, [0, 0, 0, 0.5], (70, 25), usual)
+        fit(LAWS[:1], limit_misfit, [0], (70, 35))
+        fit(LAWS[1:3], pass_misfit, [0, 0], (25, 12), usual)
+    fit(LAWS[3:7], detection_misfit, [0, 0, 0, 0.5], (110, 50) if is_cut else (70, 35), usual)
     fit(LAWS[7:], measurement_misfit, [0.5, 0, 0.3, 0], (30, 8), np.flatnonzero(usual)[::3])
     ranges = dict(zip(NAMES, np.column_stack([low, high]).round(5).tolist(), strict=True))
     return {"features": ranges, "laws": laws}
