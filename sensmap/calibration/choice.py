@@ -112,7 +112,8 @@ def from_grid(grid: ResidualGrid, name: str) -> Calibration:
         return Calibration(name, error, FROM_GRID, FROM_FORMULA, grid)
     return Calibration(
         name,
-        f"that of your grid, measured against {grid.origin.fitter}; see its LOPO keywords",
+        f"that of your grid, measured against {grid.origin.fitter}; "
+        "see its errors at left-out places (LOPO_*)",
         FROM_GRID,
         FROM_LAW,
         grid,

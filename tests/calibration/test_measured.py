@@ -8,7 +8,7 @@ from sensmap.calibration.choice import CLOSED_FORM, MEASURED
 from sensmap.maps.curves import MEAN, requested_curves
 from sensmap.maps.field import Field
 from sensmap.missions.epic.psf import epic_psf
-from sensmap.psf.profiles import KingPsf
+from sensmap.psf.profiles import GaussianPsf, KingPsf
 from sensmap.simulation.checks import NOISE, check_pixels
 from tests.fields import CENTRE, flat_field, flat_image
 
@@ -59,6 +59,11 @@ def test_limits_keep_their_promises(field, detml, allowed):
 def test_noise_is_detected_as_often_as_promised(field):
     noise = run_checks(field, 5, curves=[MEAN], fits=60_000)[NOISE]
     assert noise.measured == pytest.approx(noise.promised, rel=0.2)
+
+
+def test_where_two_photons_are_needed_completeness_is_poissons():
+    found = errors(run_checks(flat_field(1.1e-4, psf=GaussianPsf(9.6)), 6, curves=CURVES[-2:]))
+    assert abs(found["C10"]) < 2 and abs(found["C90"]) < 2
 
 
 def test_the_closed_form_fails_beside_a_gap():

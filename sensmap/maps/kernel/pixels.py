@@ -27,12 +27,13 @@ class Pixel(NamedTuple):
     depth: Lanes  # roughly −ln(limit), up to a constant that neighbouring pixels share
     on_chip: Lanes
     flags: Lanes
+    crowding: Lanes  # background counts within the PSF's effective area, in an average image
 
 
 @shared
 def describe(discs: NDArray, thresholds: NDArray, ranges: NDArray) -> Pixel:
     """Add up the images' `DiscSums`. `thresholds` and `ranges` are the `Question`'s."""
-    images = counts_per_rate = core = splat(0)
+    images = counts_per_rate = core = crowding = splat(0)
     background = sharpness = aliasing = on_chip = nearest = splat(0)
     for image in range(len(discs)):
         disc = load_record(discs, image, DiscSums)
@@ -44,6 +45,7 @@ def describe(discs: NDArray, thresholds: NDArray, ranges: NDArray) -> Pixel:
         sharpness += counts * disc.sharpness
         aliasing += counts * disc.aliasing
         on_chip += counts * disc.on_chip
+        crowding += covers * disc.crowding
         nearest += covers * disc.nearest_node
 
     threshold = splat(0)
@@ -61,4 +63,4 @@ def describe(discs: NDArray, thresholds: NDArray, ranges: NDArray) -> Pixel:
         + np.where(on_chip < LOW_ON_CHIP_FRACTION, _LOW_ON_CHIP, 0)
     )
     depth = _DEPTH_POWER * np.log(np.fmax(core, TINY))
-    return Pixel(images, threshold, counts_per_rate, depth, on_chip, flags)
+    return Pixel(images, threshold, counts_per_rate, depth, on_chip, flags, crowding / images)

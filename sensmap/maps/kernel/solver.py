@@ -36,6 +36,9 @@ _EMULATOR = (FROM_LAW, FROM_LAW)
 _MEAN_GUESS, _CROSSING_GUESS, _PERCENTILE_GUESSES = range(3)
 # The probit of noise stays below that of the lowest completeness that can be asked for.
 _MOST_NOISE = -1.7
+# The mean count that gives two or more half of the time, and there the slope of that chance's
+# probit in ln(mean): √(2π) m² e^−m.
+_MEDIAN_OF_TWO, _STEEPNESS_OF_TWO = 1.678, 1.318
 
 
 class Question(NamedTuple):
@@ -107,6 +110,7 @@ def _solve_segment(
     laws = true_flux_laws(features, len(series.discs) > 1)
     theory = np.fmax(moments.theory, 0.5)
     shape = true_flux_shape(theory, moments.slope, theory + moments.residual, pixel.images, laws)
+    shape = _needing_two_photons(shape, pixel, crossing, theory + moments.residual)
     unit = np.exp(crossing.log_rate - mean.log_rate)
     selection = about_limit(np.exp(mean.log_rate), passing, unit, shape)
     write_pixel(out, x, y, wanted, question, pixel, selection)
@@ -155,6 +159,24 @@ def _pass_shape(
         (below.theory + below.residual - pixel.threshold) / np.fmax(below.sigma, 1e-3),
         (above.theory + above.residual - pixel.threshold) / np.fmax(above.sigma, 1e-3),
         step,
+    )
+
+
+@inlined
+def _needing_two_photons(shape: tuple, pixel: Pixel, crossing: Root, threshold: Lanes) -> tuple:
+    """Where one photon cannot pass, a source is detected no more often than it gives two.
+
+    The emulator was not fitted below two counts, and would promise more.
+    """
+    half, steepness, widening = shape[:3]
+    least = _MEDIAN_OF_TWO / (np.exp(crossing.log_rate) * pixel.counts_per_rate * pixel.on_chip)
+    # A fit to one photon has ΔC = 2 [ln(p/b) − 1], and p peaks at about 2 over the effective area.
+    starved = (half < least) & (2 * (np.log(2 / pixel.crowding) - 1) < threshold)
+    return (
+        np.where(starved, least, half),
+        np.where(starved, _STEEPNESS_OF_TWO / least, steepness),
+        np.where(starved, 1, widening),
+        *shape[3:],
     )
 
 

@@ -102,7 +102,8 @@ def _interpolation_errors(image: Image, tiles: NDArray, corner: tuple[int, int])
     """For each tile, the worst error at each kind of probe."""
     psf, damping = image.psf, 1.0
     if isinstance(psf, ExtendedPsf):  # Blurring so many probes would cost more than the map.
-        psf, damping = psf.point, max(np.exp(-0.5 * psf.core_pixels(image.geometry)), 0.25)
+        damping = max(np.exp(-0.5 * psf.core_pixels(image.geometry)), 0.25)
+        psf = psf.point
     sources = _positions(tiles, _NODES_AND_PROBES) + corner
     fractions = psf.pixel_fractions(image.geometry, sources, _SAMPLED_OFFSETS)[:, 0]
     fractions = fractions.reshape(len(tiles), -1, len(_SAMPLED_OFFSETS))
