@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 from astropy.io import fits
 
 from sensmap.errors import SensmapError
@@ -27,9 +28,9 @@ Pointings = dict[str, list[SyntheticPointing]]
 def write_example(folder: PathLike, *, overwrite: bool = False) -> list[Path]:
     """Write a synthetic pn field and a small survey to try sensmap on.
 
-    The field is `bkg.fits`, `exp.fits` and `mask.fits`. The survey is four overlapping
-    three-camera pipeline folders under `survey/`, listed in `manifest.csv`. All are in band 4.
-    `catalogue.fits` has the sources that the reference fit detects in that survey.
+    The field is `counts.fits`, `bkg.fits`, `exp.fits` and `mask.fits`. The survey is four
+    overlapping three-camera pipeline folders under `survey/`, listed in `manifest.csv`. All are in
+    band 4. `catalogue.fits` is what a blind search finds in that survey, on a crowded sky.
 
     Returns
     -------
@@ -45,16 +46,17 @@ def write_example(folder: PathLike, *, overwrite: bool = False) -> list[Path]:
         ]
         for obs_id, (ra, dec, roll, seconds) in TUTORIAL_POINTINGS.items()
     }
-    files = {folder / name: content for name, content in _map_files(survey)}
-    catalogue = folder / "catalogue.fits"
+    field = synthetic_pointing()
+    files = {folder / name: content for name, content in _map_files(field, survey)}
+    observed = [folder / "counts.fits", folder / "catalogue.fits"]
     # Existing folders go first, so that a refusal leaves no new ones behind.
-    for path in sorted([*files, catalogue], key=lambda path: not path.parent.is_dir()):
+    for path in sorted([*files, *observed], key=lambda path: not path.parent.is_dir()):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise SensmapError(f"{path.parent}: cannot be a folder: {error.strerror}") from error
         check_output(path, overwrite=overwrite)
-    files[catalogue] = _catalogue(survey)
+    files |= zip(observed, _observe(field, survey), strict=True)
     with ExitStack() as pending:
         for path, content in files.items():
             temporary = pending.enter_context(atomic_write(path))
@@ -65,8 +67,9 @@ def write_example(folder: PathLike, *, overwrite: bool = False) -> list[Path]:
     return list(files)
 
 
-def _map_files(survey: Pointings) -> Iterator[tuple[str, fits.HDUList | str]]:
-    field = synthetic_pointing()
+def _map_files(
+    field: SyntheticPointing, survey: Pointings
+) -> Iterator[tuple[str, fits.HDUList | str]]:
     for name, hdu in (("bkg", field.background), ("exp", field.exposure), ("mask", field.mask)):
         yield f"{name}.fits", fits.HDUList([hdu])
     manifest = ["pointing,background,exposure,mask"]
@@ -78,10 +81,11 @@ def _map_files(survey: Pointings) -> Iterator[tuple[str, fits.HDUList | str]]:
     yield "manifest.csv", "\n".join(manifest) + "\n"
 
 
-def _catalogue(survey: Pointings) -> fits.HDUList:
+def _observe(field: SyntheticPointing, survey: Pointings) -> tuple[fits.HDUList, fits.HDUList]:
+    """The field's counts image and the survey's catalogue."""
     # These bring the kernels, which `synthetic_pointing` can do without.
     from sensmap.observation.loading import load_observation
-    from sensmap.population.example_catalogue import catalogue_file
+    from sensmap.skies.example_catalogue import example_sky
 
     observations = {
         obs_id: load_observation(
@@ -91,4 +95,9 @@ def _catalogue(survey: Pointings) -> fits.HDUList:
         )
         for obs_id, images in survey.items()
     }
-    return catalogue_file(observations)
+    sky, header = example_sky(observations), field.background.header.copy()
+    # The field is the first pointing's pn exposure, in a wider frame.
+    counts = sky.counts[header["OBS_ID"]][list(EPIC).index(field.camera)]
+    counts = np.pad(counts, (header["NAXIS1"] - len(counts)) // 2).astype(np.int32)
+    header["CONTENT"] = "EPIC IMAGE"
+    return fits.HDUList([fits.PrimaryHDU(counts, header)]), sky.catalogue_file()
