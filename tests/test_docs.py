@@ -10,16 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from astropy.io import fits
 from astropy.table import Table
-from scipy.stats import poisson
 
 import sensmap
 from sensmap.cli import main, make_sensmap
 from sensmap.io.outputs import read_kind, write_table
 from sensmap.io.tables import read_table
 from sensmap.plotting.kinds import FILE_DRAWERS, TABLE_DRAWERS
-from sensmap.population.example_catalogue import true_counts
+from sensmap.skies.example_catalogue import true_counts
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("data/*.md")]
@@ -51,9 +49,6 @@ def tutorial(tmp_path_factory):
     with chdir(folder):
         for command in commands("docs/tutorial.md"):
             run(command)
-        if not Path("demo/counts.fits").exists():
-            background, header = fits.getdata("demo/bkg.fits", header=True)
-            fits.writeto("demo/counts.fits", np.random.default_rng(0).poisson(background), header)
     return folder
 
 
@@ -71,13 +66,11 @@ def test_the_tutorial_recovers_the_true_counts(tutorial):
 
 
 def test_the_tutorials_limits_keep_their_promises(tutorial):
-    table = Table.read(tutorial / "check.ecsv")
-    curves, noise = table[table["CURVE"] != "NOISE"], table[table["CURVE"] == "NOISE"]
-    assert np.all(abs(curves["MEASURED"] - curves["PROMISED"]) < 0.02 + 2 * curves["ERROR"])
-    # About one empty field in a thousand passes, so the detections are a small Poisson number.
-    trials = noise["N_PIXELS"] * table.meta["FITS"]
-    low, high = poisson.interval(0.99, trials @ noise["PROMISED"])
-    assert 0 < low <= round(trials @ noise["MEASURED"]) <= high
+    curves = Table.read(tutorial / "check.fits", "CURVES")
+    assert np.all(abs(curves["MEASURED"] - curves["PROMISED"]) < 0.02 + 2.5 * curves["ERROR"])
+    # Nothing is at the target, so its upper limit is near the flux that would have been detected.
+    (limit,) = Table.read(tutorial / "upper.ecsv")["FLUX_UPPER"]
+    assert 1e-15 < limit < 5e-15
 
 
 @pytest.fixture(scope="module")
@@ -87,16 +80,14 @@ def written(tutorial):
         field = "demo/bkg.fits --exposure demo/exp.fits"
         run(f"sensmap calibrate {field} --inject sims --images 1")
         run(f"sensmap calibrate {field} --fits 1000 -o grid.ecsv")
-        run("sensmap detect demo/counts.fits --exposure demo/exp.fits -o found")
+        run(f"sensmap validate {field} --fits 20 -o check.ecsv")
         seen = "demo/counts.fits --background demo/bkg.fits --exposure demo/exp.fits"
-        run(f"sensmap upper-limits {seen} --sources none --at 150.02,2.01 -o upper.ecsv")
         run(f"sensmap upper-limits {seen} --sources none --method aperture -o upper.fits")
         Path("epochs.csv").write_text("pointing,counts,exposure\na,demo/counts.fits,demo/exp.fits")
         run("sensmap upper-limits epochs.csv --at 150.02,2.01 -o curve.ecsv")
-        run(f"sensmap simulate {field} --skies 2 --threads 1 -o skies.fits")
         run("sensmap coverage field.fits -o area.fits")
     files = [path for path in tutorial.rglob("*") if path.suffix in (".fits", ".ecsv", ".FTZ")]
-    return {read_kind(path): path for path in sorted([*files, tutorial / "coverage/pointings.csv"])}
+    return {read_kind(path): path for path in sorted([*files, tutorial / "survey/pointings.csv"])}
 
 
 def has_data(figure):

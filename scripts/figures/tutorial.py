@@ -11,7 +11,7 @@ def main():
     with TemporaryDirectory() as name:
         folder = Path(name)
         sensmap.write_example(folder)
-        survey = sensmap.survey_coverage(folder / "survey", folder / "coverage")
+        survey = sensmap.survey_coverage(folder / "survey", folder / "mapped")
         counts = sensmap.lognlogs(folder / "catalogue.fits", coverage=survey, flux_column="FLUX")
         save_figure(counts.plot(), Path(__file__).parents[2] / "docs/figures/tutorial.png", dpi=110)
         print(counts.summary())

@@ -65,10 +65,12 @@ class _Search(NamedTuple):
     limits: NDArray[np.float32]  # of MEAN, as rates
     counts: list[NDArray]
     entries: Table
+    #: Each entry's true position, or else its own. So all pointings agree on who lists a source.
+    places: NDArray[np.float64]
 
-    def flux_limits(self, places: Table) -> NDArray[np.float64]:
-        """Infinite off the field."""
-        x, y = np.rint(radec_to_pixel(self.observation.wcs, places["RA"], places["DEC"]))
+    def flux_limits(self, places: NDArray) -> NDArray[np.float64]:
+        """At (RA, Dec) of shape (2, n). Infinite off the field."""
+        x, y = np.rint(radec_to_pixel(self.observation.wcs, *places))
         height, width = self.limits.shape
         rim = np.pad(self.limits, 1, constant_values=np.nan)
         rates = rim[y.clip(-1, height).astype(int) + 1, x.clip(-1, width).astype(int) + 1]
@@ -86,7 +88,7 @@ def example_sky(observations: Mapping[str, Observation], seed: int = _SEED) -> E
     searches = list(run_in_threads(lambda job: _search(truth, *job), jobs, None))
     parts = []
     for index, (name, search) in enumerate(zip(observations, searches, strict=True)):
-        limits = np.array([other.flux_limits(search.entries) for other in searches])
+        limits = np.array([other.flux_limits(search.places) for other in searches])
         search.entries["OBS_ID"] = name
         parts.append(search.entries[(limits.argmin(axis=0) == index) & np.isfinite(limits[index])])
     table = vstack(parts)
@@ -120,7 +122,8 @@ def _search(
     entries["FLUX_TRUE"] = np.where(owner < 0, np.nan, flux[owner])
     entries["FLUX_TRUE"].unit = amplitude_unit("FLUX")
     counts = [detector.frame.image(plane, field.shape) for plane in canvas.counts]
-    return _Search(observation, limits, counts, entries)
+    places = np.where(owner < 0, [entries["RA"], entries["DEC"]], [ra[owner], dec[owner]])
+    return _Search(observation, limits, counts, entries, places)
 
 
 def true_counts() -> Prior:

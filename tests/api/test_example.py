@@ -10,7 +10,7 @@ from scipy import ndimage
 import sensmap
 from sensmap.cli.main import main
 from sensmap.observation.loading import load_observation
-from sensmap.population.example_catalogue import true_counts
+from sensmap.skies.example_catalogue import true_counts
 from sensmap.sky.frames import radec_to_pixel
 from tests.small_field import assert_valid_fits, contents
 
@@ -101,16 +101,35 @@ def test_the_catalogue_is_what_the_survey_would_find(example):
     catalogue = Table.read(path)
     assert_valid_fits(path)
     assert catalogue["DET_ML"].min() >= catalogue.meta["DETML"] and catalogue["Z"].min() > 0
+    spurious = catalogue["FLUX_TRUE"].mask
+    assert 0 < spurious.mean() < 0.05 and np.array_equal(catalogue["Z"].mask, spurious)
+    assert catalogue["DET_ML"][spurious].max() < 15 and np.mean(catalogue["EXT"] > 0) < 0.02
+    # Where pointings overlap, a source has one entry.
+    fluxes = catalogue["FLUX_TRUE"].compressed()
+    assert len(np.unique(fluxes)) == len(fluxes)
     assert len(sensmap.plot_file(path).axes[0].lines[0].get_xdata()) == len(catalogue)
     # All sources this bright are found, over the 0.65 deg² that the four pointings cover.
-    bright = catalogue[catalogue["FLUX_TRUE"] > catalogue.meta["S_BREAK"]]
+    bright = catalogue[catalogue["FLUX_TRUE"].filled(0) > catalogue.meta["S_BREAK"]]
     assert len(bright) == pytest.approx(0.65 * catalogue.meta["N_BREAK"], rel=0.25)
-    assert np.median(bright["FLUX"] / bright["FLUX_TRUE"]) == pytest.approx(1, abs=0.05)
+    assert np.ma.median(bright["FLUX"] / bright["FLUX_TRUE"]) == pytest.approx(1, abs=0.05)
 
-    own = catalogue[catalogue["OBS_ID"] == "9000000201"]
+    own = catalogue[(catalogue["OBS_ID"] == "9000000201") & ~spurious]
     result = sensmap.sensitivity_map(example / "survey" / "9000000201")
     probed = sensmap.probe(result, own, prior=true_counts()).table
     assert probed["ON_FIELD"].all() and not probed["BELOW_LIMIT"].any()
-    for truth, name in [("FLUX_TRUE", "S_TRUE"), ("FLUX", "S_DETML")]:
-        inside = (probed[f"{name}_LO"] < probed[truth]) & (probed[truth] < probed[f"{name}_HI"])
-        assert inside.mean() == pytest.approx(0.68, abs=0.12)
+    inside = (probed["S_TRUE_LO"] < own["FLUX_TRUE"]) & (own["FLUX_TRUE"] < probed["S_TRUE_HI"])
+    assert inside.mean() == pytest.approx(0.68, abs=0.12)
+    assert np.ma.median(own["FLUX"] / probed["S_DETML"]) == pytest.approx(1, abs=0.05)
+
+
+def test_the_counts_image_shows_the_catalogues_sky(example):
+    counts, background = (fits.getdata(example / f"{n}.fits") for n in ("counts", "bkg"))
+    assert_valid_fits(example / "counts.fits")
+    assert not counts[fits.getdata(example / "mask.fits") == 0].any()
+    assert 1.05 < counts.sum() / background.sum() < 1.6
+    catalogue = Table.read(example / "catalogue.fits")
+    own = catalogue[(catalogue["OBS_ID"] == "9000000101") & (catalogue["DET_ML"] > 50)]
+    wcs = load_observation(example / "bkg.fits").wcs
+    x, y = np.rint(radec_to_pixel(wcs, own["RA"], own["DEC"])).astype(int)
+    # Blank sky has one count in such a box.
+    assert np.median(ndimage.uniform_filter(counts.astype(float), 5)[y, x] * 25) > 10

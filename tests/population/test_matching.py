@@ -13,9 +13,9 @@ from sensmap import SensmapError
 from sensmap.catalogues.reading import read_catalogue
 from sensmap.cli.main import main
 from sensmap.coverage.reading import read_coverage
-from sensmap.population.example_catalogue import true_counts
 from sensmap.population.matching import MatchOptions, match_catalogue
 from sensmap.population.report import Report
+from sensmap.skies.example_catalogue import true_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*left out")
 PART = "fk5;box(150.0,2.17,0.35d,1.0d,0)"
@@ -108,6 +108,7 @@ def test_other_cuts_of_the_selection_are_refused(sources, whole, condition, reme
 
 
 def test_harmless_cuts_and_classes_pass(folder, sources, whole):
+    sources["Z"] = sources["Z"].filled(1)
     plain = above(counts(sources, whole, model="none"), "N_CUM")
     same = counts(sources, whole, model="none", where=["DET_ML>=6", "RA>140", "FLUX>0"])
     assert above(same, "N_CUM") == plain
@@ -118,6 +119,7 @@ def test_harmless_cuts_and_classes_pass(folder, sources, whole):
 
 
 def test_a_redshift_condition_narrows_the_luminosity_function(sources, whole):
+    sources["Z"] = sources["Z"].filled(1)
     model = sensmap.LuminosityModel(
         lambda log_l, z, log_norm: 10 ** (log_norm - 1.2 * (log_l - 44)) + 0 * z,
         {"log_norm": (-9, -2)},
@@ -144,7 +146,7 @@ def test_a_redshift_condition_narrows_the_luminosity_function(sources, whole):
     ("fault", "cause"),
     [
         ("the eastern 30% missing", "has no sources"),
-        ("every row twice", "335 of its 670 rows repeat"),
+        ("every row twice", r"\d+ of its \d+ rows repeat"),
         ("15% detected again", "rows repeat"),
         ("fluxes x 1.5", "imply limits 1.[456] times"),
         ("fluxes / 1.5", "imply limits 0.[67]"),

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from astropy import units as u
 from astropy.io import fits
 
+from sensmap.astropy_types import in_unit, position, takes_astropy
 from sensmap.errors import SensmapError
 from sensmap.io.outputs import stamp
 from sensmap.missions.bands import Band, parse_band
@@ -44,6 +46,7 @@ class SyntheticPointing:
         }
 
 
+@takes_astropy
 def synthetic_pointing(
     *,
     camera: str = "pn",
@@ -71,6 +74,7 @@ def synthetic_pointing(
     obs_id
         For the headers and the pipeline's file names.
     """
+    (ra, dec), exposure = position(ra, dec), in_unit(exposure, "exposure", u.s)
     camera, energies = parse_camera(camera), parse_band(band)
     if camera not in EPIC:
         raise SensmapError(f"a synthetic pointing needs one of {', '.join(EPIC)}; got {camera}")
