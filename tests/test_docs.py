@@ -57,10 +57,11 @@ def test_the_tutorial_recovers_the_true_counts(tutorial):
     fitted = {table.meta[f"PAR{n}"]: n for n in range(1, 5)}
     for name, truth in {"slope_faint": 1.6, "slope_bright": 2.5, "log_break": -14.3}.items():
         value, error = (table.meta[f"{key}{fitted[name]}"] for key in ("VAL", "ERR"))
-        assert value == pytest.approx(truth, abs=2 * error) and error < 0.3
+        assert value == pytest.approx(truth, abs=2 * error)
     rows = table[(table["S"] > 1e-15) & (table["S"] < 1e-14)]
     error = (rows["FIT_N_CUM_HI"] - rows["FIT_N_CUM_LO"]) / 2
-    assert np.all(abs(rows["FIT_N_CUM"] - true_counts().above(rows["S"].data)) < 3 * error)
+    truth = true_counts().above(rows["S"].data)
+    assert np.all(abs(rows["FIT_N_CUM"] - truth) < 2 * error) and np.all(error < 0.16 * truth)
     assert np.all(rows["N_CUM"][:3] > rows["FIT_N_CUM_HI"][:3])
     assert table["AREA"][-1] == pytest.approx(0.65, abs=0.005)
 
@@ -80,7 +81,7 @@ def written(tutorial):
         field = "demo/bkg.fits --exposure demo/exp.fits"
         run(f"sensmap calibrate {field} --inject sims --images 1")
         run(f"sensmap calibrate {field} --fits 1000 -o grid.ecsv")
-        run(f"sensmap validate {field} --fits 20 -o check.ecsv")
+        run(f"sensmap validate {field} --fits 200 -o check.ecsv")
         seen = "demo/counts.fits --background demo/bkg.fits --exposure demo/exp.fits"
         run(f"sensmap upper-limits {seen} --sources none --method aperture -o upper.fits")
         Path("epochs.csv").write_text("pointing,counts,exposure\na,demo/counts.fits,demo/exp.fits")

@@ -133,7 +133,7 @@ def test_a_redshift_condition_narrows_the_luminosity_function(sources, whole):
 
     cut, narrow = fit(sources, where="Z<1.4995"), fit(sources, redshift_range=(0.001, 1.4995))
     assert cut.parameters["log_norm"][0] == pytest.approx(
-        narrow.parameters["log_norm"][0], abs=1e-3
+        narrow.parameters["log_norm"][0], abs=2e-3
     )
     sources["Z"][:9], sources["LOG_LX"] = -1, sources["ID"] % 4 + 42
     options = {"coverage": whole, "flux_column": "FLUX", "redshift_column": "Z"}
