@@ -38,10 +38,23 @@ def draw_injection_file(path: Path) -> Figure:
 
 
 def draw_sources(table: Table) -> Figure:
-    """The example's catalogue, whose fitted fluxes show their Eddington bias."""
+    """The example's fitted fluxes, which show their Eddington bias; or a survey's sources."""
+    if "FLUX_TRUE" not in table.colnames:
+        return _draw_places(table)
     flux = amplitude_label(table["FLUX"].unit).lower()
     with paper_figure(1.1 * ONE_COLUMN, ONE_COLUMN) as figure:
         axes = figure.add_subplot(xlabel=f"True {flux}", ylabel=f"Fitted {flux}")
         axes.loglog(table["FLUX_TRUE"], table["FLUX"], ".", markersize=3)
         axes.plot(*[axes.get_ylim()] * 2, color="0.2", linewidth=0.8)
+    return figure
+
+
+def _draw_places(table: Table) -> Figure:
+    with paper_figure(1.25 * ONE_COLUMN, ONE_COLUMN) as figure:
+        axes = figure.add_subplot(xlabel="Right ascension (deg)", ylabel="Declination (deg)")
+        dots = axes.scatter(table["RA"], table["DEC"], s=8, c=table["DET_ML"], norm="log")
+        axes.set_title(f"{len(table)} sources")
+        axes.invert_xaxis()
+        if len(table):
+            figure.colorbar(dots, ax=axes, label="DET_ML")
     return figure

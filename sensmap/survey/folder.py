@@ -13,11 +13,14 @@ from sensmap.coverage.reading import COVERAGE, MOSAIC_NAMES, MOSAICS, RECORD
 from sensmap.errors import SensmapError
 from sensmap.io.atomic import PathLike, atomic_write, check_output
 from sensmap.io.outputs import read_kind, stamp
+from sensmap.observation.detection_folders import SOURCES
 from sensmap.survey import store
 from sensmap.survey.pointings import Pointing
 
 TABLE, PICTURE, HEALPIX, MOC = "pointings.csv", "survey.png", "healpix.fits", "moc.fits"
 FILES = COVERAGE, TABLE, PICTURE, RECORD, HEALPIX, MOC
+#: Of the merged source list, which only a survey of `sensmap detect` folders has.
+SOURCES_KIND = "SOURCES"
 #: In the work folder, while the files are being moved into place.
 PUBLISHING = "publishing"
 
@@ -36,8 +39,8 @@ def check_folder(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] 
         overwrite |= was_cut_short and not (folder / COVERAGE).exists()
         for name in FILES:
             check_output(folder / name, overwrite=overwrite, inputs=inputs)
-        for mosaic in _own_mosaics(folder):
-            check_output(mosaic, overwrite=overwrite)
+        for path in _own_extras(folder):
+            check_output(path, overwrite=overwrite, inputs=inputs)
     return folder.absolute()
 
 
@@ -75,10 +78,12 @@ def publish(staged: Path, folder: Path) -> None:
     The coverage file goes first and comes last: while it is there, all the rest belongs to it.
     """
     work = folder / store.FOLDER
-    old, new = set(_own_mosaics(folder)), sorted((staged / MOSAICS).glob("*.fits"))
+    old = set(_own_extras(folder))
+    new = [*sorted((staged / MOSAICS).glob("*.fits")), *staged.glob(SOURCES)]
     for path in new:
-        if (taken := folder / MOSAICS / path.name).exists() and taken not in old:
-            raise SensmapError(f"{taken}: is in the way of a mosaic; move it, and run again")
+        if (taken := folder / path.relative_to(staged)).exists() and taken not in old:
+            what = "the survey's source list" if path.name == SOURCES else "a mosaic"
+            raise SensmapError(f"{taken}: is in the way of {what}; move it, and run again")
     (work / PUBLISHING).touch()
     (folder / MOSAICS).mkdir(exist_ok=True)
     for path in (folder / COVERAGE, *old):
@@ -108,13 +113,13 @@ def read_record(folder: Path) -> tuple[Path, str, list[Pointing]]:
         raise SensmapError(f"{folder / RECORD}: is missing or damaged") from None
 
 
-def _own_mosaics(folder: Path) -> list[Path]:
-    """Other files that users keep beside the mosaics are left alone."""
+def _own_extras(folder: Path) -> list[Path]:
+    """The mosaics and the source list. Other files that users keep under such names stay."""
 
     def is_ours(path: Path) -> bool:
         try:
-            return read_kind(path) == "MOSAIC"
+            return read_kind(path) == (SOURCES_KIND if path.name == SOURCES else "MOSAIC")
         except SensmapError:
             return False
 
-    return list(filter(is_ours, (folder / MOSAICS).glob(MOSAIC_NAMES)))
+    return list(filter(is_ours, [*(folder / MOSAICS).glob(MOSAIC_NAMES), folder / SOURCES]))
