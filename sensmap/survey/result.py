@@ -43,6 +43,8 @@ class Survey:
         Its tables by COUNTS, RATE and FLUX, as far as the survey has them, and its footprint.
     pointings
         A row for each pointing that was listed, with those that were skipped.
+    n_sources
+        The rows of the folder's ``sources.fits``, which a survey of `detect` folders has.
     meanings
         Words for each curve's limit, by name.
     cards, overview
@@ -59,6 +61,7 @@ class Survey:
     overlap_area_deg2: float
     coverage: Coverage
     pointings: Table
+    n_sources: int | None
     cards: dict[str, Any]
     overview: Sequence[fits.ImageHDU]
 
@@ -115,10 +118,12 @@ class Survey:
                 (f"  {curve.name}", f"{median:.2e} ({best:.2e}); {self.meanings[curve.name]}")
             )
         is_empty = json.loads(header["OPTIONS"]).get("sources") == NO_SOURCES
-        crowding = self.coverage.sky and self.coverage.sky.crowding
+        crowding = self.coverage.sky.crowding if self.coverage.sky else None
         lines.append(("Crowding", sky_summary(crowding, is_empty)))
         if "CALIB" in header:
             lines.append(("Calibration", f"{header['CALIB']}: {header['CALERROR']}"))
+        if self.n_sources is not None:
+            lines.append(("Sources", f"{self.n_sources} in sources.fits, each listed once"))
         if noted := np.sum((self.pointings["PROBLEMS"] != "") & (status == "used")):
             lines.append(("Note", f"pointings.csv lists problems or assumptions for {noted}"))
         lines += [("Skipped", f"{name}: {cause}") for name, cause in self.skipped.iterrows()]

@@ -40,6 +40,7 @@ from sensmap.survey.pointings import Fault, Pointing, check_pointing, code_diges
 from sensmap.survey.result import Survey
 from sensmap.survey.rows import pointing_table
 from sensmap.survey.settings import Settings
+from sensmap.survey.sources import write_sources
 from sensmap.survey.store import Store
 from sensmap.survey.tiles import divide_sky, share_photons
 from sensmap.survey.totals import AMPLITUDE, COUNTS, Totals
@@ -181,7 +182,7 @@ def _assemble(
     folder, mosaics = store.folder.parent, list(compress(mosaics, written))
     paths = tuple(folder / names.MOSAICS / f"{mosaic.name}.fits" for mosaic in mosaics)
     isolated = totals[AMPLITUDE].response()
-    sky = mean.crowding and CrowdedSky(mean.crowding, lambda: isolated)
+    sky = CrowdedSky(mean.crowding, lambda: isolated) if mean.crowding else None
     response = sky.response(columns[quantity]) if sky else isolated
     coverage = Coverage(
         str(folder / names.COVERAGE),
@@ -211,6 +212,7 @@ def _assemble(
         overlap_area_deg2=overlap_area,
         coverage=coverage,
         pointings=pointing_table(checked, numbers, _summaries(patches, store, workers), unit),
+        n_sources=write_sources(used, settings.overlap, staged, workers),
         cards=cards,
         overview=limit_hdus(painting, "OVERVIEW", unit, meanings) if painting else (),
     )
