@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sensmap.astropy_types import amplitude
 from sensmap.crowding.priors import Floats, Prior
 from sensmap.errors import SensmapError
 from sensmap.maps import selection
@@ -23,6 +24,7 @@ class Posterior:
     """The distribution of one source's amplitude."""
 
     _of_one: posteriors.Posteriors
+    unit: str
 
     def __post_init__(self) -> None:
         if np.isnan(self.median):
@@ -53,8 +55,8 @@ class Posterior:
 
     def density(self, amplitudes: ArrayLike) -> Floats:
         """The probability per unit of amplitude."""
-        column = np.reshape(amplitudes, (-1, 1)).astype(float)
-        return self._of_one.density(column).reshape(np.shape(amplitudes))[()]
+        values = np.asarray(amplitude(amplitudes, self.unit, "an amplitude"), float)
+        return self._of_one.density(values.reshape(-1, 1)).reshape(values.shape)[()]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,33 +125,42 @@ class ProbedPosition:
 
     def pass_probability(self, fitted: ArrayLike) -> Floats:
         """The chance that a source *fitted* at this amplitude passes the threshold."""
-        return selection.pass_probability(_single(self._selection), _amplitudes(fitted))[()]
+        return selection.pass_probability(_single(self._selection), _amplitudes(fitted, self.unit))[
+            ()
+        ]
 
     def detection_probability(self, true: ArrayLike) -> Floats:
         """The chance that a source of this *true* amplitude is detected, or noise in its place."""
-        return self._places.detection_probability(_amplitudes(true)[..., None])[..., 0][()]
+        return self._places.detection_probability(_amplitudes(true, self.unit)[..., None])[..., 0][
+            ()
+        ]
 
     def measurement_density(self, fitted: ArrayLike, true: ArrayLike) -> Floats:
         """The measurement model p(fitted S, detected | true S), per unit of fitted amplitude."""
         pixel = _single(self._selection)
-        return selection.measurement_density(pixel, _amplitudes(true), _amplitudes(fitted))[()]
+        return selection.measurement_density(
+            pixel, _amplitudes(true, self.unit), _amplitudes(fitted, self.unit)
+        )[()]
 
     def fitted_given_detml(self, detml: float) -> Posterior:
         """p(fitted S | observed DET_ML), with the prior read as one of fitted amplitudes."""
         delta_c, limit = delta_c_from_detml([detml], self.dof), self._selection[0]
         return Posterior(
-            posteriors.given_delta_c(self._forward, limit, delta_c, self.prior, _CELLS)
+            posteriors.given_delta_c(self._forward, limit, delta_c, self.prior, _CELLS), self.unit
         )
 
     def fitted_given_pass(self) -> Posterior:
         """p(fitted S | passed). Its `density` is that of the amplitudes detected at this pixel."""
         pixel = selection.Selection(*self._selection)
-        return Posterior(posteriors.given_pass(pixel, self.prior, _CELLS))
+        return Posterior(posteriors.given_pass(pixel, self.prior, _CELLS), self.unit)
 
     def true_given_fitted(self, fitted: float) -> Posterior:
         """p(true S | fitted S, detected): the Eddington-corrected amplitude."""
         pixel = selection.Selection(*self._selection)
-        return Posterior(posteriors.given_fitted(pixel, _amplitudes([fitted]), self.prior, _CELLS))
+        return Posterior(
+            posteriors.given_fitted(pixel, _amplitudes([fitted], self.unit), self.prior, _CELLS),
+            self.unit,
+        )
 
     @property
     def _forward(self) -> ForwardKernel:
@@ -158,15 +169,17 @@ class ProbedPosition:
         return ForwardKernel(self._places.forward)
 
     def _offsets(self, fitted: ArrayLike) -> Floats:
-        return np.log(np.maximum(_amplitudes(fitted)[..., None] / self._selection[0], 1e-6))
+        return np.log(
+            np.maximum(_amplitudes(fitted, self.unit)[..., None] / self._selection[0], 1e-6)
+        )
 
 
 def _single(parameters: Floats) -> selection.Selection:
     return selection.Selection(*parameters[:, 0])
 
 
-def _amplitudes(values: Any) -> Floats:
-    amplitudes = np.asarray(values, float)
+def _amplitudes(values: Any, unit: str) -> Floats:
+    amplitudes = np.asarray(amplitude(values, unit, "an amplitude"), float)
     if np.any(amplitudes < 0) or np.any(np.isinf(amplitudes)):
         raise SensmapError("an amplitude must be finite and not negative")
     return amplitudes

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from astropy import units as u
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -122,3 +123,12 @@ def test_bad_questions_are_refused(result, here):
     flat = sensmap.probe_position(result, *pixel_to_radec(result.wcs, X, Y), slope=1)
     with pytest.raises(sensmap.SensmapError, match="too flat"):
         flat.fitted_given_pass()
+
+
+def test_amplitudes_may_come_with_a_unit(here):
+    plain = 2 * here.limits["MEAN"]
+    given = plain / 1000 * u.W / u.m**2
+    for method in (here.pass_probability, here.detection_probability, here.delta_c_moments):
+        assert method(given) == pytest.approx(method(plain))
+    posterior = here.true_given_fitted(given)
+    assert posterior.density(given) == pytest.approx(here.true_given_fitted(plain).density(plain))
