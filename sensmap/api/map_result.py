@@ -22,6 +22,7 @@ from sensmap.coverage.crowded import CrowdedSky
 from sensmap.coverage.extent_grid import ExtentGrid
 from sensmap.coverage.footprint import Footprint, SkyPiece
 from sensmap.coverage.hdus import Columns, amplitude_unit
+from sensmap.coverage.noise import noise_trials
 from sensmap.coverage.response import ResponseMatrix
 from sensmap.coverage.tables import response_matrix
 from sensmap.crowding.effects import ISOLATED, Crowding
@@ -136,6 +137,7 @@ class SensitivityMap:
             images=images,
             band=band_union(image.band for image in images),
             uncalibrated=self.uncalibrated,
+            trials=self.trials,
             sky=self._sky,
             extent_grid=self.extent_grid,
         )
@@ -144,6 +146,11 @@ class SensitivityMap:
     def uncalibrated(self) -> float:
         """The share of the pixels that are flagged as outside the calibrated range."""
         return uncalibrated_share(self.flags, self.counts[MEAN.name])
+
+    @cached_property
+    def trials(self) -> float | None:
+        """Per deg², what turns the floor of `AREA_TRUE` into the detections on blank sky."""
+        return noise_trials(self.setup.observation.field, self.setup.method) if self.sums else None
 
     @cached_property
     def response(self) -> ResponseMatrix | None:
@@ -222,6 +229,8 @@ class SensitivityMap:
             hdu.header.extend(frame.copy())
         hdu.header.extend(observation_cards(self.setup.observation.header))
         hdu.header["AREA"] = self.area_deg2, "[deg2] sky that has a limit"
+        if self.trials is not None:
+            hdu.header["TRIALS"] = self.trials, "[deg-2] places where noise can pass"
         hdu.header.extend(provenance_cards(self.setup, destination), strip=False, end=True)
         if "CALERROR" in hdu.header:
             hdu.header["CALERROR"] = stated_error(hdu.header["CALERROR"], self.uncalibrated), ""
