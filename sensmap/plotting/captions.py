@@ -1,6 +1,7 @@
 """Words for the band and the threshold that a result holds for."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from textwrap import wrap
 from typing import Any
 
 from sensmap.coverage.coverage import energy_words
@@ -10,6 +11,12 @@ from sensmap.coverage.reading import recorded_band
 def caption(keywords: Mapping[str, Any]) -> str:
     """Such as ``2–4.5 keV, DET_ML ≥ 6``, from a header or a table's meta. Empty if unknown."""
     return ", ".join(filter(None, [band_words(keywords), _threshold(keywords)]))
+
+
+def panel_title(subject: str, keywords: Mapping[str, Any]) -> str:
+    """The subject over the `caption`, in lines that fit a panel one column wide."""
+    lines = [line for text in (subject, caption(keywords)) for line in wrap(text, 38)]
+    return "\n".join(lines)
 
 
 def shared_and_own(

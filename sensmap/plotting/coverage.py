@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sensmap.coverage.coverage import Coverage, curve_among
 from sensmap.coverage.hdus import AREA_MEANINGS, QUANTITIES, area_meaning
 from sensmap.errors import SensmapError
-from sensmap.plotting.captions import caption, shared_and_own
+from sensmap.plotting.captions import panel_title, shared_and_own
 from sensmap.plotting.style import ONE_COLUMN, amplitude_label, paper_figure, plain_text
 
 _SUMMED_STYLES: dict[str, dict[str, Any]] = {
@@ -28,7 +28,9 @@ def draw_coverage(table: Table, *, curve: str | None = None, log_area: bool = Fa
     """Every curve of a coverage table, or one."""
     # Another tool's limit need not mean what our MEAN does.
     meanings = {"AREA_MEAN": table.meta["MEANING"]} if "MEANING" in table.meta else {}
-    return draw_areas_alone(only_curve(table, curve), caption(table.meta), meanings, log_area)
+    return draw_areas_alone(
+        only_curve(table, curve), panel_title("", table.meta), meanings, log_area
+    )
 
 
 def only_curve(table: Table, curve: str | None) -> Table:
@@ -65,7 +67,7 @@ def draw_coverages(
     )
     curves = [each.curves[name] for each, name in zip(chosen, names, strict=True)]
     with paper_figure(ONE_COLUMN, 0.85 * ONE_COLUMN + 0.13 * len(curves)) as figure:
-        axes = figure.add_subplot(title=title)
+        axes = figure.add_subplot(title=fill(title, 38))
         for label, area in zip(labels, curves, strict=True):
             axes.plot(10**area.log_flux, area.areas, label=fill(plain_text(label), 56))
         _frame(axes, next(iter(units), None), log_area)

@@ -19,7 +19,7 @@ from sensmap.coverage.hdus import QUANTITIES
 from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import open_fits
 from sensmap.io.tables import TableSource
-from sensmap.plotting.captions import caption
+from sensmap.plotting.captions import panel_title
 from sensmap.plotting.coverage import curve_labels, draw_area_curves, draw_areas_alone, only_curve
 from sensmap.plotting.extents import draw_extent_grid
 from sensmap.plotting.style import (
@@ -35,7 +35,8 @@ from sensmap.sky.frames import radec_to_pixel, wcs_from_keywords, wcs_keywords
 _MAX_PIXELS_ACROSS = 1200
 _MAX_COLUMNS = 3
 # In inches: the side of a panel, and the room for its labels.
-_PANEL, _LEFT, _ABOVE, _BELOW, _LEGEND_LINE = 2.65, 0.72, 0.42, 1.0, 0.15
+_PANEL, _LEFT, _ABOVE, _BELOW = 2.65, 0.72, 0.42, 1.0
+_TITLE_LINE, _LEGEND_LINE = 0.16, 0.15
 
 
 def draw_map_file(
@@ -79,7 +80,7 @@ def draw_maps(
         raise SensmapError(f"--panel {chosen} has no area curves for --log-area or --curve")
     areas = area_curves(hdus[f"COVERAGE_{quantity}"], curve)
     subject = subject or plain_text(str(header.get("OBJECT", "")))
-    title = "\n".join(filter(None, [subject, caption(header)]))
+    title = panel_title(subject if chosen in (None, "area") else f"{chosen} limit", header)
     if chosen == "area":
         return draw_areas_alone(areas, title, meanings, log_area)
 
@@ -89,13 +90,12 @@ def draw_maps(
     wcs = wcs_from_keywords(wcs_keywords(next(iter(images.values())).header))
     marks = None if catalogue is None else _pixels_of(catalogue, wcs)
     lines = len("\n".join(curve_labels(areas, meanings).values()).splitlines())
-    size, cells = _layout(0) if chosen else _layout(len(images), lines)
+    size, cells = _layout(0, title) if chosen else _layout(len(images), title, lines)
     with paper_figure(*size) as figure:
         figure.set_layout_engine("none")
         for cell, (name, hdu) in zip(cells, images.items(), strict=False):
             axes = _draw_map(figure, cell, hdu, wcs, window, norm)
-            heading = f"{name} limit"
-            axes.set_title(f"{heading}\n{caption(header)}" if chosen else heading)
+            axes.set_title(title if chosen else f"{name} limit")
             if marks is not None:
                 axes.plot(*marks, "o", ms=3, mfc="none", mec=COLOURS[1], mew=0.6)
         if not chosen:
@@ -108,7 +108,7 @@ def draw_one_map(hdu: Any, title: str) -> Figure:
     """One image of limits on sky axes."""
     window = _window(hdu.data)
     wcs = wcs_from_keywords(wcs_keywords(hdu.header))
-    size, cells = _layout(0)
+    size, cells = _layout(0, title)
     with paper_figure(*size) as figure:
         figure.set_layout_engine("none")
         _draw_map(figure, cells[0], hdu, wcs, window, _scale([hdu], window)).set_title(title)
@@ -134,13 +134,16 @@ def _pixels_of(catalogue: TableSource, wcs: WCS | None) -> tuple[NDArray, NDArra
     return radec_to_pixel(wcs, *sources.positions())
 
 
-def _layout(curves: int, legend_lines: int = 0) -> tuple[tuple[float, float], list[Any]]:
+def _layout(
+    curves: int, title: str, legend_lines: int = 0
+) -> tuple[tuple[float, float], list[Any]]:
     """The figure's size, and a square for each map and for the areas.
 
     Automatic layout clips the labels of axes whose aspect is fixed.
     """
     columns = 2 if curves == 3 else min(curves + 1, _MAX_COLUMNS)
-    rows, step = curves // columns + 1, _ABOVE + _PANEL + _BELOW
+    above = _ABOVE + _TITLE_LINE * max(title.count("\n") - 1, 0)
+    rows, step = curves // columns + 1, above + _PANEL + _BELOW
     width, height = ONE_COLUMN * columns, step * rows + _LEGEND_LINE * max(legend_lines - 3, 0)
     corners = [
         (ONE_COLUMN * column + _LEFT, height - step * (row + 1) + _BELOW)

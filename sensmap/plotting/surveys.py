@@ -13,7 +13,7 @@ from sensmap.coverage.reading import quantity_in
 from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import open_fits
 from sensmap.io.tables import TableSource, numbers
-from sensmap.plotting.captions import caption
+from sensmap.plotting.captions import panel_title
 from sensmap.plotting.coverage import draw_area_curves, draw_areas_alone
 from sensmap.plotting.extents import draw_extent_grid
 from sensmap.plotting.maps import area_curves, draw_maps
@@ -78,7 +78,7 @@ def draw_survey(
         )
     if catalogue is not None:
         raise SensmapError("the survey is too scattered for one map: mark one of its mosaics")
-    areas, title = area_curves(table, curve), f"{subject}\n{caption(header)}"
+    areas, title = area_curves(table, curve), panel_title(subject, header)
     chosen, unit = choose_panel(panel, ["sky", "area"]), areas["S"].unit
     if chosen == "area":
         return draw_areas_alone(areas, title, {}, log_area)
@@ -86,7 +86,7 @@ def draw_survey(
         cells = figure.add_gridspec(1, 2, width_ratios=(1.6, 1))
         _draw_sky(figure, 111 if chosen else cells[0], hdus["POINTINGS"].data, unit)
         if chosen:
-            figure.axes[0].set_title(f"Median limits: {caption(header)}")
+            figure.axes[0].set_title(panel_title("Median limits", header))
         else:
             axes = figure.add_subplot(cells[1], title=title)
             draw_area_curves(axes, areas, unit, log_area=log_area)
