@@ -69,6 +69,8 @@ class Coverage(Mapping[str, Table]):
     sky
         The crowding in `AREA_TRUE` and the response, in the most physical quantity. None for an
         empty sky, and where it was measured or is not known.
+    is_simulated
+        Whether `AREA_TRUE` and the response were measured on simulated skies.
     extent_grid
         With several extents, the areas of all. The tables are those of the first.
     inputs
@@ -89,6 +91,7 @@ class Coverage(Mapping[str, Table]):
     uncalibrated: float = 0.0
     trials: float | None = None
     sky: CrowdedSky | None = None
+    is_simulated: bool = False
     extent_grid: ExtentGrid | None = None
     inputs: list[Path] = field(default_factory=list)
     chosen: str | None = None
@@ -129,6 +132,8 @@ class Coverage(Mapping[str, Table]):
     @property
     def sky_words(self) -> str:
         """The sky that what goes by true amplitude is for, to follow "detected"."""
+        if self.is_simulated:
+            return "as on simulated skies"
         return self.sky.crowding.words if self.sky else ISOLATED
 
     @cached_property

@@ -182,6 +182,7 @@ def _from_hdus(hdus: fits.HDUList, path: Path | None) -> Coverage:
         fields |= _of_map(hdus, path, mean)
     elif hdus[0].header["SMKIND"] == "SURVEY":
         fields |= _of_survey(hdus, path.parent if path and path.name == COVERAGE else None)
+    fields["is_simulated"] = hdus[0].header["SMKIND"] == "SIMULATION"
     if crowded.EXTENSION in hdus:
         hdu = hdus[crowded.EXTENSION]
         fields["sky"] = crowded.CrowdedSky.from_hdu(hdu, _response(hdu.data))

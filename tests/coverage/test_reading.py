@@ -56,3 +56,10 @@ def test_the_response_follows_the_quantity_and_a_survey_is_its_folder(tmp_path):
     np.testing.assert_allclose(rate.response.true / flux.response.true, 2e11)
     with pytest.raises(SensmapError, match="no areas by COUNTS"):
         read_coverage(tmp_path, "counts")
+
+
+def test_a_simulation_is_not_said_to_be_of_isolated_sources():
+    hdus = gaussian_survey.coverage(1)
+    assert read_coverage(hdus).sky_words == "if isolated"
+    hdus[0].header["SMKIND"] = "SIMULATION"
+    assert read_coverage(hdus).sky_words == "as on simulated skies"
