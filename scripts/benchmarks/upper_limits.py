@@ -18,14 +18,14 @@ from astropy.io import fits
 from astropy.table import Table
 
 import sensmap
-from scripts.benchmarks.command import IMPORTS, run
+from scripts.benchmarks.command import COMMAND, IMPORTS, run
 from scripts.checks.upper_limits import source_light
 from sensmap.observation.loading import load_observation
 from sensmap.photometry.loading import load_field
 from sensmap.photometry.positions import Reader
 from sensmap.sky.frames import pixel_to_radec
 
-POSITIONS, ROUNDS = 100_000, 5
+POSITIONS, ROUNDS = 100_000, 3
 IS_CPU = "--cpu" in sys.argv
 CLOCK, THREADS = (time.process_time, 1) if IS_CPU else (time.perf_counter, 2)
 
@@ -91,13 +91,27 @@ def time_functions(files, pixels, wcs):
         print(f"{name:42}{own:6.3f} s, {own / times['PSF-fit map']:5.2f} times the PSF-fit map")
 
 
-def time_command(files, ra, dec):
-    words = [sys.executable, "-m", "sensmap", "upper-limits", files[0], f"--at={ra},{dec}"]
-    words += ["--background", files[1], "--exposure", files[2]]
-    for name, more in (("one position", []), ("one position, sources none", ["--sources", "none"])):
-        pairs = [(run(IMPORTS), run(words + more)) for _ in range(ROUNDS + 1)][1:]
-        bare, whole = (median(pair[which][IS_CPU] for pair in pairs) for which in (0, 1))
-        print(f"{name + ', as a command':42}{whole:6.3f} s, {whole / bare:5.2f} times bare imports")
+def time_commands(files, ra, dec, scratch):
+    """The position is the first at which no source is near, and then the first at which one is."""
+    counts, background, exposure = files
+    start = [sys.executable, "-m", "sensmap", "upper-limits", counts]
+    start += ["--background", background, "--exposure", exposure]
+    positions = {}
+    for at in zip(ra[:100], dec[:100], strict=True):
+        table = sensmap.upper_limits(counts, background=background, exposure=exposure, at=at).table
+        is_quiet = "none is near" in table.meta["BACKGRND"]
+        positions.setdefault("quiet sky" if is_quiet else "a source near", "--at={},{}".format(*at))
+        if len(positions) == 2:
+            break
+    jobs = {f"one position, {name}": (IMPORTS, [*start, at]) for name, at in positions.items()}
+    output = ["-o", Path(scratch, "out.fits"), "--overwrite"]
+    sensitivity = [*COMMAND, background, "--exposure", exposure, *output]
+    jobs["upper-limit map"] = sensitivity, start + output
+    for name, (peer, words) in jobs.items():
+        pairs = [(run(peer), run(words)) for _ in range(ROUNDS + 1)][1:]
+        theirs, ours = (median(pair[which][IS_CPU] for pair in pairs) for which in (0, 1))
+        versus = "bare imports" if peer is IMPORTS else "make-sensmap"
+        print(f"{'command: ' + name:42}{ours:6.3f} s, {ours / theirs:5.2f} times {versus}")
 
 
 def time_photutils(files, counted, pixels):
@@ -136,6 +150,6 @@ if __name__ == "__main__":
         pixels = random.choice(np.argwhere(field.covered())[:, ::-1], POSITIONS)
         pixels = pixels + random.uniform(-0.5, 0.5, pixels.shape)
         time_functions(files, pixels, wcs)
-        time_command(files, *(float(angle) for angle in pixel_to_radec(wcs, *pixels[0])))
+        time_commands(files, *pixel_to_radec(wcs, *pixels.T), scratch)
         if find_spec("photutils"):
             time_photutils(files, counted, pixels)

@@ -18,8 +18,9 @@ from sensmap.sky.pixels import Box, Window
 #: Within this many radii of the PSF's noise-equivalent area, a bright point is the target itself.
 #: An extended or a faint entry may be as much the target as a neighbour, out to the blend radius.
 OWN_RADIUS = 0.65
-# An entry is faint up to this many times the upper limit of blank sky.
-_FAINT = 10.0
+# An entry is faint up to this many times the upper limit of blank sky, and may be a fragment up to
+# the second.
+_FAINT, _FRAGMENT = 10.0, 4.0
 # Beyond this many, the fit of a neighbour does not feel the target. It is followed no
 # farther than so many pixels.
 _COUPLING_RADIUS = 2.5
@@ -75,7 +76,9 @@ class Neighbours:
         widths = _widths(point, self._places)
         for source, place in enumerate(self._places):
             width = widths[source]
-            may_be_blend = known.core_radii[source] > 0 or _is_faint(bare, known, place, width)
+            may_be_blend = (
+                known.core_radii[source] > 0 or _brightness(bare, known, place, width) < _FAINT
+            )
             own = (BLEND_RADIUS if may_be_blend else OWN_RADIUS) * width + core_radius
             coupled = min(_COUPLING_RADIUS * (width + core_radius), 1.5 * bare.ecut, _FARTHEST)
             reach = int(np.ceil(max(coupled, own + 1)))
@@ -174,13 +177,24 @@ def _with_light(field: Field, light: Sequence[NDArray]) -> Field:
     return with_backgrounds(field, [image.background + own for image, own in pairs])
 
 
-def _is_faint(bare: Field, known: KnownSources, place: NDArray, width: float) -> bool:
+def without_fragments(point: Field, known: KnownSources) -> KnownSources:
+    """Leave out the faintest points, which may be peaks of an extended target's own light."""
+    pairs = zip(known.places, _widths(point, known.places), strict=True)
+    is_bright = np.array([_brightness(point, known, *pair) > _FRAGMENT for pair in pairs], bool)
+    kept = np.flatnonzero(is_bright | (known.core_radii > 0))
+    sources = known.sources.take(kept)
+    light = known.detector.light(sources, [image.background for image in point.images])
+    return KnownSources(known.places[kept], known.core_radii[kept], light, known.detector, sources)
+
+
+def _brightness(bare: Field, known: KnownSources, place: NDArray, width: float) -> float:
+    """The sources' light about a place, over a point's rough upper limit on blank sky."""
     box = Box.of_pixels(nearest_pixels(place[None])).grown(int(2 * width))
     window = box.within(Box.whole(bare.shape)).window()
     light = sum(image[window].sum() for image in known.light)
     background = sum(i.background[window].sum(where=i.usable(window)) for i in bare.images)
     in_beam = background * np.pi * width**2 / np.prod(box.shape)
-    return bool(light < _FAINT * (_FEWEST_COUNTS + 3 * np.sqrt(in_beam)))
+    return float(light / (_FEWEST_COUNTS + 3 * np.sqrt(in_beam)))
 
 
 def _widths(field: Field, places: NDArray) -> NDArray[np.float64]:

@@ -8,7 +8,12 @@ from numpy.typing import NDArray
 from sensmap.catalogues.on_field import read_listed
 from sensmap.detection.chain import Detector
 from sensmap.maps.field import Field
-from sensmap.photometry.neighbours import KnownSources, Neighbours, with_backgrounds
+from sensmap.photometry.neighbours import (
+    KnownSources,
+    Neighbours,
+    with_backgrounds,
+    without_fragments,
+)
 
 if TYPE_CHECKING:
     from sensmap.photometry.loading import CountedField, Question
@@ -37,5 +42,7 @@ def surroundings(
         sources = detector.listed(listed.positions, listed.rates, listed.core_radii)
         light = detector.light(sources, [image.background for image in point.images])
         known = KnownSources(listed.positions, listed.core_radii, light, detector, sources)
-    core_radius = question.extent.core_pixels(point) if question.extent else 0.0
-    return field, Neighbours(field, known, wanted, point, core_radius)
+    if question.extent is None:
+        return field, Neighbours(field, known, wanted, point)
+    known = without_fragments(point, known)
+    return field, Neighbours(field, known, wanted, point, question.extent.core_pixels(point))
