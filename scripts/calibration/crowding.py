@@ -6,16 +6,13 @@ It takes about five CPU-minutes, keeps the simulations in the folder, and prints
 `scripts/checks/crowding.py` checks them on other settings and seeds.
 """
 
-import pickle
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from scipy.optimize import least_squares
 
-import sensmap
-from scripts.checks.skies import Setting
+from scripts.checks.skies import Setting, simulated
 from sensmap.coverage.crowded import CrowdedSky
 from sensmap.crowding.surroundings import Tuning
 from sensmap.skies.tables import completeness_table
@@ -35,15 +32,12 @@ TRAINING = [
 ]
 
 
-def simulated(folder, setting, skies):
+def measured(folder, setting, skies):
     """The outcomes by flux, the promised sky, the flux table and the area."""
-    path = Path(folder, f"{setting}.pickle")
-    if not path.exists():
-        result = sensmap.simulate(skies=skies, seed=SEED, prior=setting.prior, **setting.field())
-        coverage = result.promise.coverage
-        kept = coverage.sky.crowding, coverage.sky.find_isolated(), coverage.columns["FLUX"]
-        path.write_bytes(pickle.dumps((result.by_amplitude, *kept, coverage.area_deg2)))
-    return pickle.loads(path.read_bytes())
+    result = simulated(setting, skies, SEED, folder)
+    coverage = result.promise.coverage
+    promised = coverage.sky.crowding, coverage.sky.find_isolated(), coverage.columns["FLUX"]
+    return result.by_amplitude, *promised, coverage.area_deg2
 
 
 def errors(tuning, outcomes, crowding, isolated, columns, area):
@@ -60,8 +54,7 @@ def errors(tuning, outcomes, crowding, isolated, columns, area):
 
 
 def main(folder):
-    Path(folder).mkdir(exist_ok=True)
-    runs = [simulated(folder, *each) for each in TRAINING]
+    runs = [measured(folder, *each) for each in TRAINING]
 
     def residuals(numbers):
         return np.concatenate([a / b for run in runs for a, b in errors(Tuning(*numbers), *run)])

@@ -1,5 +1,8 @@
 """Made-up fields for the checks of crowding. Their ECFs and backgrounds are only realistic."""
 
+import pickle
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -64,3 +67,18 @@ class Setting(NamedTuple):
         header.update(CDELT1=-4 / 3600, CDELT2=4 / 3600, CRPIX1=300, CRPIX2=300, CRVAL1=130)
         flat = np.full((570, 570), seconds, np.float32)
         return fits.PrimaryHDU(1.5e-5 * flat, header), fits.PrimaryHDU(flat, header)
+
+
+def simulated(setting, skies, seed, keep):
+    """A simulation whose outcomes are kept in a folder, if one is given."""
+    path, field = keep and Path(keep, f"{setting} {skies}.pickle"), setting.field()
+    is_kept = path and path.exists()
+    result = sensmap.simulate(
+        skies=1 if is_kept else skies, seed=seed, prior=setting.prior, **field
+    )
+    if is_kept:
+        return replace(result, outcomes=pickle.loads(path.read_bytes()))
+    if path:
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(pickle.dumps(result.outcomes))
+    return result

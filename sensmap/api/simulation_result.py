@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 KIND = "SIMULATION"
+_NOTABLE_BACKGROUND = 0.15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,6 +98,7 @@ class Simulation:
             units={quantity: promised.unit},
             find_response=lambda: response,
             sky=None,
+            is_simulated=True,
         )
 
     @cached_property
@@ -118,11 +120,15 @@ class Simulation:
         ]
         if self.is_own_search:
             lines.append(("Background", f"{found.background.mean():.3f} of the given one"))
+        if self.is_own_search and abs(found.background.mean() - 1) > _NOTABLE_BACKGROUND:
+            cause = "the search took part of it for sources; map such a field with --counts"
+            lines.append(("", cause))
         lines.append(("Completeness", "promised  measured"))
-        lines += [
-            (f"  {name}", f"{promised:8.1%}{measured:10.1%} +- {error:.1%}")
-            for name, _, promised, measured, error in self.curves
-        ]
+        for name, number, promised, measured, error in self.curves:
+            result = (
+                f"{measured:8.1%} +- {error:.1%}" if error > 0 else f"too few sources ({number})"
+            )
+            lines.append((f"  {name}", f"{promised:8.1%}  {result}"))
         return labelled_lines(lines)
 
     def to_hdulist(self) -> fits.HDUList:
@@ -136,10 +142,7 @@ class Simulation:
         tables |= {} if self.clusters is None else {"CLUSTERS": self.clusters}
         kept = [hdus[name] for name in ("PRIMARY", f"{quantity}_MEAN", "FLAGS")]
         measured = [table_hdu(table, name) for name, table in tables.items()]
-        areas = self.coverage.table_hdus()
-        for hdu in areas:
-            hdu.header["MEANING"] = "by true amplitude, as measured on simulated skies"
-        return fits.HDUList([*kept, *measured, *areas])
+        return fits.HDUList([*kept, *measured, *self.coverage.table_hdus()])
 
     def write(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write `to_hdulist` atomically. An input is never overwritten."""

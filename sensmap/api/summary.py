@@ -22,6 +22,7 @@ _FLAG_WORDS = {
     Flag.LOW_ON_CHIP: "with little of the PSF on chip",
     Flag.UNKNOWN_EXPOSURE: "beside a dip, which needs the exposure map",
     Flag.CONFUSED: "confusion-limited, past the depth at which crowding was checked",
+    Flag.OUTSHONE: "in other sources' light, where only the C curves hold",
 }
 _PIXELS_AT_A_TIME = 2**18
 _MEDIAN_SAMPLE = 2**21

@@ -22,7 +22,9 @@ def depths_of(columns: Columns) -> Depths:
     log_s, areas = np.log(columns["S"]), np.diff(columns["AREA_MEAN"], prepend=0)
     classes = ((log_s - log_s[0]) / _DEPTH_STEP).astype(int)
     summed, moments = np.bincount(classes, areas), np.bincount(classes, areas * log_s)
-    return Depths(np.exp(moments[summed > 0] / summed[summed > 0]), summed[summed > 0])
+    return Depths(
+        np.exp(moments[summed > 0] / summed[summed > 0]), summed[summed > 0].astype(float)
+    )
 
 
 def crowded_columns(columns: Columns, crowding: Crowding | None) -> Columns:

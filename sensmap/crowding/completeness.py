@@ -1,50 +1,76 @@
-"""Completeness limits on a crowded sky, from those of an isolated source."""
+"""Completeness limits on a crowded sky, from those of an isolated source.
 
-from functools import partial
+What crowding does is tabulated for the field's typical pixel at a ladder of depths. The ladder is
+tied to the beam, so that a pixel's limit depends on neither the unit nor the other pixels.
+"""
+
+from functools import lru_cache, partial
 from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.crowding.effects import Crowding, Depths
+from sensmap.crowding.surroundings import Floats
 from sensmap.maps.selection import Selection, complete_at, detection_probability
 
-# The factor between the two limits is worked out at whole multiples of this step in ln(limit), so
-# that a pixel's limit does not depend on which others are asked about.
-_LOG_STEP = 0.7
-_TRIALS = np.exp(np.r_[-1.2:1.2:0.12, 1.2:3:0.3, 3:9:0.6])
-# Pixels that are this much shallower than the deepest are as good as isolated.
+# A rung's depth is S₅₀, at which half of the isolated sources are detected. This is the step in
+# ln(S₅₀), and these are the values of ln(S / S₅₀) in each rung's table.
+_LOG_STEP = 0.5
+_OFFSETS = np.r_[-6:-1.6:0.4, -1.6:1.5:0.08, 1.5:3:0.25, 3:12:0.75]
+# Pixels that are this much shallower than the deepest, in ln(limit), are as good as isolated.
 _FARTHEST = 8.0
 
 
 def crowding_factors(crowding: Crowding, percent: float, limits: NDArray) -> NDArray[np.float32]:
     """What turns an isolated source's `limits` for `percent` completeness into crowded ones."""
-    deepest = np.fmin.reduce(limits, None, initial=np.inf)
     factors, known = np.ones(limits.shape, np.float32), limits > 0
-    if crowding.counts is None or not 0 < deepest < np.inf:
+    if crowding.counts is None or not known.any():
         return factors
-    first = np.floor(np.log(deepest) / _LOG_STEP)
-    span = min(np.log(np.fmax.reduce(limits, None) / deepest), _FARTHEST)
-    nodes = np.exp(_LOG_STEP * (first + np.arange(int(span / _LOG_STEP) + 3)))
-    at_nodes = [_factor(crowding, percent / 100, node) for node in nodes]
-    factors[known] = np.interp(limits[known], nodes, at_nodes)
+    pixel, share = _typical_pixel(crowding, 1.0), percent / 100
+    to_half = 1 / complete_at(pixel, NormalDist().inv_cdf(share)) / crowding.beam.background
+    places = np.log(limits[known] * np.float32(to_half)) / np.float32(_LOG_STEP)
+    first = int(np.floor(places.min()))
+    rungs = np.arange(first, min(places.max(), first + _FARTHEST / _LOG_STEP) + 1)
+
+    def crossing(chances: Floats) -> float:
+        odds = np.log(chances.clip(1e-9) / (1 - chances).clip(1e-9))
+        return np.interp(np.log(share / (1 - share)), np.maximum.accumulate(odds), _OFFSETS)
+
+    # Interpolating both curves alike cancels its error.
+    tables = (_chances(crowding, int(rung)) for rung in rungs)
+    at_rungs = np.exp([crossing(crowded) - crossing(isolated) for isolated, crowded in tables])
+    factors[known] = np.interp(places, rungs, at_rungs)
     return factors
 
 
-def _factor(crowding: Crowding, share: float, isolated: float) -> float:
-    pixel = Selection(1.0, 0, 0, *crowding.beam.detection, 0, 0, 0, 0)
-    pixel = pixel._replace(limit=isolated / complete_at(pixel, NormalDist().inv_cdf(share)))
-    depths, chance = (
-        Depths(np.array([pixel.limit]), np.ones(1)),
-        partial(detection_probability, pixel),
-    )
-    amplitudes = isolated * _TRIALS
+def crowding_loss(crowding: Crowding, true: Floats, halves: Floats) -> Floats:
+    """What the sky takes from the chance of a detection at `true` amplitudes, (..., position).
 
-    def crossing(detected: NDArray) -> float:
-        odds = np.log(detected.clip(1e-9) / (1 - detected).clip(1e-9))
-        return np.interp(np.log(share / (1 - share)), np.maximum.accumulate(odds), np.log(_TRIALS))
+    `halves` are the positions' S₅₀. It is negative where faint neighbours lift more sources than
+    bright ones hide.
+    """
+    loss, known = np.zeros(true.shape), np.flatnonzero(halves > 0)
+    places = np.log(halves[known] / crowding.beam.background, dtype=float) / _LOG_STEP
+    offsets = np.log(np.maximum(true[..., known] / halves[known], 1e-30))
+    for rung in np.unique([np.floor(places), np.ceil(places)]):
+        weights, (isolated, crowded) = 1 - abs(places - rung), _chances(crowding, int(rung))
+        near = weights > 0
+        lost = np.interp(offsets[..., near], _OFFSETS, isolated - crowded)
+        loss[..., known[near]] += weights[near] * lost
+    return loss
 
-    # Interpolating both curves alike cancels its error.
-    return np.exp(
-        crossing(crowding.detected(chance, amplitudes, depths)) - crossing(chance(amplitudes))
-    )
+
+@lru_cache(maxsize=128)
+def _chances(crowding: Crowding, rung: int) -> tuple[Floats, Floats]:
+    """Of a detection at the `_OFFSETS`, isolated and crowded."""
+    half = crowding.beam.background * np.exp(rung * _LOG_STEP)
+    pixel, amplitudes = _typical_pixel(crowding, half), half * np.exp(_OFFSETS)
+    isolated = partial(detection_probability, pixel)
+    depths = Depths(np.array([pixel.limit]), np.ones(1))
+    return isolated(amplitudes), crowding.detected(isolated, amplitudes, depths)
+
+
+def _typical_pixel(crowding: Crowding, half: float) -> Selection:
+    pixel = Selection._make([1.0, 0, 0, *crowding.beam.detection, 0, 0, 0, 0])
+    return pixel._replace(limit=half / complete_at(pixel, 0.0))

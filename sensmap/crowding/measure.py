@@ -73,4 +73,6 @@ def _at(image: Image, y: NDArray, x: NDArray) -> NDArray[np.float64]:
     """The background, and the counts for a unit of the total rate."""
     exposure = np.ones(len(x)) if image.exposure is None else image.exposure[y, x]
     usable = image.usable((y, x))  # type: ignore[arg-type]
-    return np.where(usable, [image.background[y, x], exposure * image.share], 0.0)
+    return np.where(
+        usable, np.array([image.background[y, x], exposure], float) * [[1], [image.share]], 0
+    )

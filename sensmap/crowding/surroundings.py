@@ -34,11 +34,11 @@ _FAINT_SLOPE, _BRIGHT_SLOPE = 0.6, 1.5
 class Tuning(NamedTuple):
     """What the geometry leaves open. `scripts/calibration/crowding.py` fits it to the chain."""
 
-    blend: float = 1.0  # the area in which a brighter neighbour takes a bright source's entry
-    faint_blend: float = 0.3  # what that gains for a source at the limit
-    added: float = 1.0  # of a neighbour's amplitude, as the fit moves towards it
-    light: float = 1.0  # of a neighbour's light
-    search: float = 1.0  # the limit of a blind search, over that of a fit at the right place
+    blend: float = 1.158  # the area in which a brighter neighbour takes a bright source's entry
+    faint_blend: float = -0.223  # what that gains for a source at the limit
+    added: float = 1.803  # of a neighbour's amplitude, as the fit moves towards it
+    light: float = 0.995  # of a neighbour's light
+    search: float = 0.99  # the limit of a blind search, over that of a fit at the right place
 
 
 @dataclass(frozen=True, eq=False)

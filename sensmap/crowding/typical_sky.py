@@ -46,7 +46,7 @@ def typical_counts(band: tuple[tuple[float, float], ...]) -> SourceCounts:
     # A fit of a broad band gets most of its photons from the soft end.
     nearest = hard if band[0][0] >= 1.5 else soft
     counts = SourceCounts.tabulate(
-        lambda s: sum(law.above(s) for law in _LAWS[nearest]), *_FLUX_RANGE
+        lambda s: np.sum([law.above(s) for law in _LAWS[nearest]], axis=0), *_FLUX_RANGE
     )
     return counts.scaled(_energy_flux(band) / _energy_flux([nearest]))
 

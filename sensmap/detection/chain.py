@@ -128,7 +128,7 @@ class Detector:
     def blend_radii(self, positions: NDArray) -> NDArray[np.float64]:
         """At the field's (x, y), how many pixels apart two sources must be to get two entries."""
         x, y = (np.rint(self._on_tiles(positions)).astype(int) - self.frame.margin).T // TILE
-        return self.rules.blend_radius[self.templates.index[POINT, y, x]]
+        return self.rules.blend_radius[self.templates.numbers[POINT, y, x]]
 
     def _on_tiles(self, positions: NDArray) -> NDArray[np.float64]:
         last = np.array(self.frame.box.shape[::-1]) - self.frame.margin - 1

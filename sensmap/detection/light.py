@@ -45,7 +45,7 @@ class Sources(NamedTuple):
         return Sources(*(column[rows] for column in self))
 
     def joined(self, others: "Sources") -> "Sources":
-        return Sources(*map(np.concatenate, zip(self, others, strict=True)))
+        return Sources._make(map(np.concatenate, zip(self, others, strict=True)))
 
 
 @kernel
@@ -118,7 +118,7 @@ def _add_wings(
     source: int,
     template: int,
     image: int,
-    amplitude: float,
+    amplitude: np.float32,
 ) -> None:
     (x, y), reach = sources.pixel[source], sources.reach[source, image]
     table, (_, height, width) = templates.wings[template, image], canvas.light.shape

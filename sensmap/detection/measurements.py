@@ -58,7 +58,7 @@ def measure(bench: Bench, frame: Frame) -> Entries:
     scale = np.where(is_extended, sources.extent[:, SCALE], 1)
     counts = np.sum(sources.amplitude * exposure, axis=1) * scale
 
-    dof, detml = degrees_of_freedom(sources.images) + is_extended, np.zeros(len(counts))
+    dof, detml = sources.images + degrees_of_freedom(0) + is_extended, np.zeros(len(counts))
     for each in np.unique(dof):
         detml[dof == each] = detml_from_delta_c(sources.delta_c[dof == each], each)
     shares = exposure * bench.rules.weights

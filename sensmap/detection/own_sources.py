@@ -10,6 +10,7 @@ from sensmap.catalogues.on_field import read_listed
 from sensmap.detection.chain import FAINTEST_LIGHT, Detector
 from sensmap.detection.fitting import MODEL_ERROR
 from sensmap.detection.light import Sources
+from sensmap.errors import SensmapError
 from sensmap.maps.field import Field, Neighbours, disc_offsets
 from sensmap.maps.limits import thresholds
 from sensmap.observation.counts import load_counts
@@ -70,7 +71,7 @@ def find_own_sources(setup: Setup) -> OwnSources:
     """From the setup's list if it has one, and else from a search of its counts."""
     observation, sky = setup.observation, setup.sky
     field, scale = observation.field, observation.exposure_scale
-    counts = None if sky.counts is None else load_counts(sky.counts, observation)
+    counts = _counts(setup)
     listed = None if sky.sources is None else read_listed(sky.sources, observation)
     detector = Detector(field, setup.detml, keep_background=True)
     backgrounds = [image.background for image in field.images]
@@ -93,3 +94,13 @@ def find_own_sources(setup: Setup) -> OwnSources:
     return OwnSources(
         detector, detector.listed(*listed[:3]), listed.positions, listed.rates, backgrounds
     )
+
+
+def _counts(setup: Setup) -> list[NDArray] | None:
+    sky = setup.sky
+    try:
+        return None if sky.counts is None else load_counts(sky.counts, setup.observation)
+    except SensmapError as error:
+        if not sky.is_default:
+            raise
+        raise SensmapError(f"{error} (--sources none leaves the folder's counts out)") from None

@@ -56,7 +56,7 @@ def find_peaks(
     score = np.zeros(canvas.counts.shape[1:], np.float32)
     planes = np.empty((len(_LEVELS), *_plane_shape(filters.reach)), np.float32)
     _score(templates, filters, canvas, tiles, planes, planes.reshape(-1), score)
-    y, x = np.divmod(np.flatnonzero(score > least), score.shape[1])
+    y, x = np.divmod(np.flatnonzero(score > least), canvas.counts.shape[-1])
     height, is_peak = score[y, x], canvas.exposure[:, y, x].any(axis=0)
     for dy, dx in np.ndindex(3, 3):
         beside = y + dy - 1, x + dx - 1
@@ -76,7 +76,7 @@ def _score(
     score: NDArray,
 ) -> None:
     for tile in range(len(tiles)):
-        node = templates.index[POINT, tiles[tile, 0], tiles[tile, 1]]
+        node = templates.numbers[POINT, tiles[tile, 0], tiles[tile, 1]]
         bottom = templates.margin + tiles[tile, 0] * TILE
         left = templates.margin + tiles[tile, 1] * TILE
         for image in range(len(canvas.counts)):

@@ -4,7 +4,7 @@ A source takes the PSF of its tile's node. Its core is the reference fitter's sp
 are a coarse table of p × (r² + c²)^1.5, which is nearly flat for a real mirror.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +33,7 @@ class Templates(NamedTuple):
     spline: NDArray[np.float32]
     wings: NDArray[np.float32]
     outline: NDArray[np.float32]  # the largest p at and beyond each `WING_STEP` of radius
-    index: NDArray[np.int64]  # (rung, tile row, tile column)
+    numbers: NDArray[np.int64]  # of the templates, by (rung, tile row, tile column)
     offsets: NDArray[np.int64]  # the core's pixels, outwards
     cells: NDArray[np.int64]  # their places in the spline
     core_radius: float
@@ -50,12 +50,12 @@ class Shapes(NamedTuple):
 
 @inlined
 def template_at(templates: Templates, rung: int, x: int, y: int) -> int:
-    return templates.index[rung, (y - templates.margin) // TILE, (x - templates.margin) // TILE]
+    return templates.numbers[rung, (y - templates.margin) // TILE, (x - templates.margin) // TILE]
 
 
 @inlined
-def wing_flattening(radius_squared: float) -> float:
-    softened = radius_squared + np.float32(64)
+def wing_flattening(radius_squared: Any) -> Any:
+    softened = radius_squared + np.float32(4)
     return softened * np.sqrt(softened)
 
 

@@ -12,3 +12,4 @@ class Flag(IntFlag):
     LOW_ON_CHIP = 4
     UNKNOWN_EXPOSURE = 8
     CONFUSED = 16
+    OUTSHONE = 32

@@ -22,7 +22,7 @@ from sensmap.maps.kernel import solver
 from sensmap.maps.kernel.blocks import Plan, load_block, plan_blocks, plan_pixels
 from sensmap.maps.kernel.discs import new_segment
 from sensmap.maps.kernel.series import new_series
-from sensmap.maps.neighbours import among_neighbours
+from sensmap.maps.neighbours import OUTSHONE, among_neighbours
 from sensmap.maps.pixel_kinds import PixelKinds
 from sensmap.maps.selection import Selection, complete_at
 from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml
@@ -301,7 +301,9 @@ def _allow_for_neighbours(
     out[planes, solved] = crowded = among_neighbours(alone, raised, rivals[solved])
     first = solver.CURVES + len(question.percentile_probits)
     for plane, probit in enumerate(question.completeness_probits, start=first):
-        out[plane, solved] = complete_at(crowded, probit)
+        # A faint neighbour lifts a source into the list, but that makes no limit deeper.
+        out[plane, solved] = np.fmax(out[plane, solved], complete_at(crowded, probit))
+    out[solver.FLAGS, solved] += Flag.OUTSHONE.value * (crowded.half > OUTSHONE * alone.half)
 
 
 def _copy_into(maps: LimitMaps, plan: Plan, out: NDArray, planes: dict[str, int]) -> None:

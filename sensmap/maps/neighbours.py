@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from sensmap.maps.selection import Selection
 
+#: A pixel is flagged where its neighbours raise C50 by more than this factor.
+OUTSHONE = 1.5
 # A listed amplitude stands for the true one to about a tenth, which softens the step at it.
 _STEP_STEEPNESS = 10.0
 # The share of a blended neighbour's amplitude that a fit takes in, on average over the blend.

@@ -18,10 +18,10 @@ from sensmap.sky.frames import pixel_to_pixel
 from sensmap.sky.regrid import Grid
 
 # Any value that passes for a background, and is no whole number.
-_STAND_IN = np.float32(0.5)
+_STAND_IN = np.float32(1e-3)
 _PATCH = 16
 # An image is of other sky if patches that should hold this many counts are empty, this often.
-_SURE_COUNTS, _MOST_EMPTY = 10, 0.25
+_SURE_COUNTS, _MOST_EMPTY = 10, 0.1
 # Sources only add to a background, so far fewer counts than it predicts are not its own.
 _LEAST_OF_BACKGROUND = 0.5
 
@@ -48,7 +48,7 @@ def load_counted(
     if len(exposures) != len(sources):
         raise SensmapError(
             f"the counts images number {len(sources)} and the exposure maps {len(exposures)}; "
-            "give one --exposure for each"
+            "repeat --exposure for each"
         )
     images = _read(sources)
     observation = load_observation(
@@ -131,9 +131,11 @@ def _placed(counted: SkyImage, image: Image, observation: Observation) -> NDArra
             raise SensmapError(f"{counted.name}: its axes cannot be matched to those of the field")
         counts = _rebinned(counted, grid)
     usable = image.usable()
+    if counts.max() == 1 and counts.sum(where=usable) > usable.sum() / 2:
+        raise SensmapError(f"{counted.name}: is mostly ones, so it is a mask and no counts image")
     if usable.any() and _is_of_other_sky(np.where(usable, counts, 0), usable):
         raise SensmapError(
-            f"{counted.name}: is of other sky: much of the exposed field has none of its counts"
+            f"{counted.name}: is of other sky: part of the exposed field has none of its counts"
         )
     return counts
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 
 from sensmap.io.fitsfiles import open_fits
 from sensmap.maps.methods.choice import threshold_title
@@ -50,6 +51,8 @@ def draw_simulation(hdus: fits.HDUList) -> Figure:
         third.set_ylim(top=1.01)
         for axes in (first, second, third):
             axes.set_xscale("log")
+            axes.xaxis.set_minor_formatter(NullFormatter())
+        third.set_xlim(min(first.get_xlim()[0], third.get_xlim()[0]), first.get_xlim()[1])
     return figure
 
 

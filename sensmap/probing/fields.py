@@ -15,8 +15,8 @@ from sensmap.maps.field import Field
 from sensmap.maps.methods.base import Method
 from sensmap.missions.ecf import ECF_UNIT
 from sensmap.observation.map_options import Setup
-from sensmap.probing.crowded import fields_without_targets
 from sensmap.probing.extents import extent_of
+from sensmap.probing.known_sources import fields_without_targets
 from sensmap.sky.frames import radec_to_pixel
 
 if TYPE_CHECKING:

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from sensmap.catalogues.measurements import MapImage
 from sensmap.coverage.coverage import Coverage
 from sensmap.coverage.reading import read_coverage
+from sensmap.crowding.completeness import crowding_factors, crowding_loss
+from sensmap.crowding.effects import Crowding
 from sensmap.crowding.priors import Floats
 from sensmap.errors import SensmapError
 from sensmap.io.outputs import read_kind
@@ -24,7 +26,6 @@ from sensmap.observation.locations import Location, options_from_json
 from sensmap.observation.map_options import Setup
 from sensmap.observation.provenance import reload_setup
 from sensmap.population.forward import ForwardKernel
-from sensmap.probing.crowded import Sky, crowding_loss
 from sensmap.probing.extents import Sizes, extent_of
 from sensmap.probing.fields import Fit, map_fit, survey_fits
 
@@ -80,7 +81,7 @@ class Places:
     is_as_asked: NDArray[np.bool_]
     is_known: NDArray[np.bool_]
     halves: NDArray[np.float32]
-    skies: list[Sky]
+    skies: list[Crowding]
     sky_numbers: NDArray[np.int32]
 
     def detection_probability(self, true: Floats) -> Floats:
@@ -91,10 +92,10 @@ class Places:
             chance = detection_probability(Selection(*selection), true[..., rows])
             detected[..., rows] += (1 - detected[..., rows]) * chance
         for sky, rows in self.by_sky():
-            detected[..., rows] -= crowding_loss(sky.crowding, true[..., rows], self.halves[rows])
+            detected[..., rows] -= crowding_loss(sky, true[..., rows], self.halves[rows])
         return detected.clip(0, 1)
 
-    def by_sky(self) -> Iterator[tuple[Sky, NDArray[np.intp]]]:
+    def by_sky(self) -> Iterator[tuple[Crowding, NDArray[np.intp]]]:
         """Each of the `skies`, with the positions that it applies to."""
         order = np.argsort(self.sky_numbers, kind="stable")
         starts = np.searchsorted(self.sky_numbers[order], np.arange(len(self.skies)))
@@ -188,7 +189,7 @@ class LoadedResult:
             sky_number = -1
             if fit.crowding is not None and fit.crowding.counts is not None:
                 sky_number = len(places.skies)
-                places.skies.append(Sky(fit.crowding, fit.rate_per_amplitude))
+                places.skies.append(fit.crowding)
             for method, rows, is_as_asked in (sizes or Sizes()).methods(
                 fit.method, fit.field, fit.indices
             ):
@@ -301,7 +302,7 @@ def _crowd(places: Places, curves: Sequence[Curve]) -> None:
     for sky, rows in places.by_sky():
         for curve in curves:
             limits = places.limits[curve.name]
-            limits[rows] *= sky.factors(curve.percent, limits[rows])
+            limits[rows] *= crowding_factors(sky, curve.percent, limits[rows])
 
 
 def _complete_in_any(places: Places, curves: Sequence[Curve]) -> None:

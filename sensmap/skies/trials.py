@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from sensmap.catalogues.on_field import Listed
 from sensmap.crowding.surroundings import SourceCounts
+from sensmap.detection.canvas import Canvas
 from sensmap.detection.chain import Detector
 from sensmap.maps.field import Field
 from sensmap.skies.drawing import Sky, SkyMaker
@@ -89,7 +90,7 @@ class Trials:
         random = np.random.default_rng([self.plan.seed, number])
         sky, clusters = self.maker.draw_sky(random), self.plan.clusters
         if clusters is not None:
-            count = random.poisson(clusters.per_deg2 * self.maker.area_deg2)
+            count = int(random.poisson(clusters.per_deg2 * self.maker.area_deg2))
             rates = self._median_limit * np.exp(random.uniform(*np.log(CLUSTER_RANGE), count))
             places = self.maker.draw_positions(random, count)
             sky = sky.joined(Sky(places, rates, np.full(count, clusters.core_radius)))
@@ -99,10 +100,14 @@ class Trials:
         """Draw a sky, search it blindly, and score the list."""
         (sky, random), detector = self.sky(number), self.detector
         canvas = detector.new_canvas(self.maker.observe(sky, random))
-        found = detector.entries(canvas, detector.search(canvas))
+        listed = self.listed(canvas)
         background = canvas.background.sum(dtype=float) / self.maker.background_counts
-        listed = Listed(found.positions, found.rate, found.core_radius, found.detml)
         return self.score(sky, listed, background)
+
+    def listed(self, canvas: Canvas) -> Listed:
+        """The chain's list for the counts on a canvas."""
+        found = self.detector.entries(canvas, self.detector.search(canvas))
+        return Listed(found.positions, found.rate, found.core_radius, found.detml)
 
     def score(self, sky: Sky, listed: Listed, background: float = np.nan) -> Outcomes:
         listed = Listed(*(column[~(listed.detml < self.plan.detml)] for column in listed))

@@ -44,17 +44,12 @@ def pixel_values(limits: PixelLimits, rate_per_amplitude: float) -> Values:
     return values
 
 
-def crowd(
-    values: Values, own: Pointing, crowding: Crowding | None, curves: Sequence[Curve]
-) -> Values:
+def crowd(values: Values, crowding: Crowding | None, curves: Sequence[Curve]) -> Values:
     """Move the `C` curves onto the crowded sky, and flag the pixels that are too deep for that."""
     if crowding is not None:
         for row, curve in zip(curve_rows(values), curves, strict=True):
             if curve.kind == "C":
-                # By rate, as for a map, so that both interpolate between the same nodes.
-                per_s = own.rate_per_amplitude
-                rates = values[row] * per_s
-                values[row] *= crowding_factors(crowding.scaled(per_s), curve.percent, rates)
+                values[row] *= crowding_factors(crowding, curve.percent, values[row])
         confused = values[0] < crowding.confusion_limit()
         values[FLAGS, confused] = values[FLAGS, confused].astype(np.uint8) | Flag.CONFUSED.value
     return values
@@ -83,7 +78,7 @@ def solve_pointing(pointing: Pointing, store: Store, threads: int) -> None:
     setup = load_with_neighbours(pointing)
     limits, crowding = solve(setup, listed(covered), threads), pointing_crowding(pointing, setup)
     values = pixel_values(limits, pointing.rate_per_amplitude)
-    crowd(values, pointing, crowding, setup.curves)
+    crowd(values, crowding, setup.curves)
     arrays = {
         "coarse": values[_COARSE].astype(np.float16),
         "exact": np.delete(values, _COARSE, axis=0),

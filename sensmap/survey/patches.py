@@ -101,7 +101,7 @@ def combine_patch(patch: Patch, store: Store, threads: int) -> None:
         crowding = pointing_crowding(own, setup)
         trials = noise_trials(setup.observation.field, setup.method)
         values, depth = _fit_jointly(own, setup, meetings(), kept, threads)
-        crowd(values, own, crowding, patch.curves)
+        crowd(values, crowding, patch.curves)
     else:
         with store.open(own.key) as solved:
             crowding, trials = stored_crowding(solved), float(solved["trials"])
@@ -113,7 +113,7 @@ def combine_patch(patch: Patch, store: Store, threads: int) -> None:
             layers = chain([(shared, alone[:, shared])], others)
             gains = _take_any(values, shared, layers, patch.curves, area)
             # A neighbour hides a source from every pointing at once, so it counts only once.
-            values[:, shared] = crowd(values[:, shared], own, crowding, patch.curves)
+            values[:, shared] = crowd(values[:, shared], crowding, patch.curves)
 
     arrays = {
         "kept": np.packbits(kept),
@@ -138,7 +138,7 @@ def _solve_tile(
     for top in range(0, len(kept), _ROWS_AT_ONCE):
         rows = slice(top, top + _ROWS_AT_ONCE)
         limits = solve(setup, listed(kept[rows]) + (0, top), threads)  # noqa: RUF005
-        values = crowd(pixel_values(limits, own.rate_per_amplitude), own, crowding, setup.curves)
+        values = crowd(pixel_values(limits, own.rate_per_amplitude), crowding, setup.curves)
         area = (areas(rows) * share[rows])[kept[rows]]
         uncalibrated += area[is_uncalibrated(values[FLAGS])].sum()
         part = {"limits": values[curve_rows(values)], "flags": values[FLAGS].astype(np.uint8)}
