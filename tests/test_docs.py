@@ -19,6 +19,8 @@ from sensmap.io.tables import read_table
 from sensmap.plotting.kinds import FILE_DRAWERS, TABLE_DRAWERS
 from sensmap.skies.example_catalogue import true_counts
 
+# The search classes two of the tutorial's entries as extended.
+pytestmark = pytest.mark.filterwarnings("ignore:2 sources left out, extended")
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("data/*.md")]
 PROGRAMS = {"sensmap": main.main, "make-sensmap": make_sensmap.main}

@@ -5,6 +5,9 @@ from tempfile import TemporaryDirectory
 
 import sensmap
 from sensmap.plotting.style import save_figure
+from sensmap.skies.example_catalogue import true_counts
+
+COLUMNS = ("FIT_N_CUM_LO", "FIT_N_CUM", "FIT_N_CUM_HI", "N_CUM")
 
 
 def main():
@@ -15,6 +18,9 @@ def main():
         counts = sensmap.lognlogs(folder / "catalogue.fits", coverage=survey, flux_column="FLUX")
         save_figure(counts.plot(), Path(__file__).parents[2] / "docs/figures/tutorial.png", dpi=110)
         print(counts.summary())
+        for row in counts.table[counts.table["S"] < 1.1e-14]:
+            ratios = (f"{name} {row[name] / true_counts().above(row['S']):.2f}" for name in COLUMNS)
+            print(f"Over the truth at {row['S']:.1e}:", *ratios)
 
 
 if __name__ == "__main__":

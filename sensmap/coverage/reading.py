@@ -67,6 +67,11 @@ def own_coverage(source: CoverageSource) -> Coverage | None:
     if not isinstance(source, str | PathLike):
         return source if isinstance(source, Coverage) else None
     path = Path(source, COVERAGE) if Path(source).is_dir() else Path(source)
+    if Path(source).is_dir() and not path.exists():
+        raise SensmapError(
+            f"{source}: is no finished survey, as it has no {COVERAGE}; for a pipeline or detect "
+            "folder, give the file that make-sensmap makes of it"
+        )
     if Path(source).is_dir() or _is_ours(path):
         read_kind(path)
         with open_fits(path) as hdus:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from astropy.table import Table
 
-from sensmap import SensmapError, detect, plot_file, survey_coverage
+from sensmap import SensmapError, detect, plot_file, sky_coverage, survey_coverage
 from tests.headers import hdu, sky_wcs
 
 SIZE, SIGMA = 120, 1.5
@@ -55,3 +55,8 @@ def test_a_users_own_list_is_not_replaced(found, tmp_path):
     with pytest.raises(SensmapError, match="in the way of the survey's source list"):
         survey_coverage(found, tmp_path, threads=1, overwrite=True)
     assert (tmp_path / "sources.fits").read_text() == "mine"
+
+
+def test_a_detect_folder_is_not_taken_for_a_coverage(found):
+    with pytest.raises(SensmapError, match=r"no finished survey.*make-sensmap"):
+        sky_coverage(found / "b_deep")

@@ -32,7 +32,7 @@ from sensmap.psf.geometry import Geometry
 
 #: The modules merged, as eSASS usually gives them.
 MERGED = "eROSITA"
-POINTING, SURVEY, SCAN = "POINTING", "SURVEY", "SCAN"
+POINTING, SCAN = "POINTING", "SCAN"
 #: Core radius in arcsec and slope: a third party's fit to the survey-averaged PSF.
 SURVEY_KING = (8.64, 1.502)
 #: The archive's band numbers, in keV. Users' own runs number theirs freely.
