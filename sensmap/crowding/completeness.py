@@ -18,6 +18,8 @@ from sensmap.maps.selection import Selection, complete_at, detection_probability
 # ln(S₅₀), and these are the values of ln(S / S₅₀) in each rung's table.
 _LOG_STEP = 0.5
 _OFFSETS = np.r_[-6:-1.6:0.4, -1.6:1.5:0.08, 1.5:3:0.25, 3:12:0.75]
+# A completeness limit lies among these.
+_NEAR = tuple(_OFFSETS[(_OFFSETS > -2.1) & (_OFFSETS < 6)])
 # Pixels that are this much shallower than the deepest, in ln(limit), are as good as isolated.
 _FARTHEST = 8.0
 
@@ -35,10 +37,10 @@ def crowding_factors(crowding: Crowding, percent: float, limits: NDArray) -> NDA
 
     def crossing(chances: Floats) -> float:
         odds = np.log(chances.clip(1e-9) / (1 - chances).clip(1e-9))
-        return np.interp(np.log(share / (1 - share)), np.maximum.accumulate(odds), _OFFSETS)
+        return np.interp(np.log(share / (1 - share)), np.maximum.accumulate(odds), _NEAR)
 
     # Interpolating both curves alike cancels its error.
-    tables = (_chances(crowding, int(rung)) for rung in rungs)
+    tables = (_chances(crowding, int(rung), _NEAR) for rung in rungs)
     at_rungs = np.exp([crossing(crowded) - crossing(isolated) for isolated, crowded in tables])
     factors[known] = np.interp(places, rungs, at_rungs)
     return factors
@@ -54,7 +56,8 @@ def crowding_loss(crowding: Crowding, true: Floats, halves: Floats) -> Floats:
     places = np.log(halves[known] / crowding.beam.background, dtype=float) / _LOG_STEP
     offsets = np.log(np.maximum(true[..., known] / halves[known], 1e-30))
     for rung in np.unique([np.floor(places), np.ceil(places)]):
-        weights, (isolated, crowded) = 1 - abs(places - rung), _chances(crowding, int(rung))
+        isolated, crowded = _chances(crowding, int(rung), tuple(_OFFSETS))
+        weights = 1 - abs(places - rung)
         near = weights > 0
         lost = np.interp(offsets[..., near], _OFFSETS, isolated - crowded)
         loss[..., known[near]] += weights[near] * lost
@@ -62,10 +65,10 @@ def crowding_loss(crowding: Crowding, true: Floats, halves: Floats) -> Floats:
 
 
 @lru_cache(maxsize=128)
-def _chances(crowding: Crowding, rung: int) -> tuple[Floats, Floats]:
-    """Of a detection at the `_OFFSETS`, isolated and crowded."""
+def _chances(crowding: Crowding, rung: int, offsets: tuple[float, ...]) -> tuple[Floats, Floats]:
+    """Of a detection at these ln(S / S₅₀), isolated and crowded."""
     half = crowding.beam.background * np.exp(rung * _LOG_STEP)
-    pixel, amplitudes = _typical_pixel(crowding, half), half * np.exp(_OFFSETS)
+    pixel, amplitudes = _typical_pixel(crowding, half), half * np.exp(offsets)
     isolated = partial(detection_probability, pixel)
     depths = Depths(np.array([pixel.limit]), np.ones(1))
     return isolated(amplitudes), crowding.detected(isolated, amplitudes, depths)

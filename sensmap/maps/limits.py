@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from dataclasses import field as default
+from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -197,7 +198,12 @@ def thresholds(detml: float, images: int, *, extended: bool = False) -> NDArray[
     if not 0 < detml <= MAX_DETML:
         raise SensmapError(f"detml must be above 0 and at most {MAX_DETML:g}; got {detml:g}")
     dofs = [degrees_of_freedom(count, extended=extended) for count in range(1, images + 1)]
-    return np.array([np.nan, *(delta_c_from_detml(detml, dof) for dof in dofs)])
+    return np.array([np.nan, *(_threshold(float(detml), dof) for dof in dofs)])
+
+
+@lru_cache(maxsize=256)
+def _threshold(detml: float, dof: int) -> float:
+    return float(delta_c_from_detml(detml, dof))
 
 
 def _question(
