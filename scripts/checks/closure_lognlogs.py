@@ -129,11 +129,11 @@ def draw(fluxes, results: dict, marks: dict, path: Path) -> None:
         for share, flux in marks.items():
             axes.axvline(flux, color="0.6", linewidth=0.6)
             axes.annotate(
-                f" {share:.0%} of the area",
+                f"\n {share:.0%} of the area",
                 (flux, 0.02),
                 xycoords=("data", "axes fraction"),
                 rotation=90,
-                ha="right",
+                ha="left",
                 size=7,
             )
         axes.set(ylabel="N(>S) / truth", xlim=fluxes[[0, -1]], ylim=(0.75, 1.45))

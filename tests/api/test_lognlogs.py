@@ -208,6 +208,30 @@ def test_a_break_is_fitted_only_where_the_data_hold_one():
     assert exact_counts(rng, 600).table.meta["MODEL"] == "broken"
 
 
+def test_a_shallow_survey_leaves_the_slope_below_its_limit_free():
+    rng, area = np.random.default_rng(9), 60
+    # Ten times fainter, the break lies at a quarter of the limit.
+    true = np.append(mocks.draw_fluxes(rng, area, 1e-15) / 10, np.zeros(area * 200))
+    hdus = gaussian_survey.coverage(area)
+    hdus[0].header["TRIALS"] = 200
+    sources = gaussian_survey.observe(rng, true)[["flux"]]
+    free, rigid = (counts(sources, hdus, model=model) for model in (None, "single"))
+    truth = true_counts(10 * FAINT)
+    assert free.parameters["slope_unseen"][0] < free.parameters["slope"][0]
+    assert at(free, FAINT)["FIT_N_CUM"] == pytest.approx(truth, rel=0.08)
+    assert at(rigid, FAINT)["FIT_N_CUM"] < at(free, FAINT)["FIT_N_CUM"]
+
+
+@pytest.mark.filterwarnings("ignore:.* left out")
+def test_the_foot_of_a_real_erosita_curve_does_not_claim_the_break(real_data):
+    rows = Table.read(real_data / "erosita/MaxLikSourceList.fits.gz")
+    rows = rows[(rows["ID_BAND"] == 0) & (rows["ID_INST"] == 0) & (rows["EXT"] <= 0)]
+    # The list was made with ECFs of 1. The area table's header has their sum, and DET_LIKE 8.
+    flux = rows["ML_FLUX"].data[rows["DET_LIKE"] > 8] / 9.17e11
+    row = at(counts(Table({"flux": flux}), real_data / "erosita/AreaTable.fits.gz"), 1e-13)
+    assert row["N_CUM_LO"] < row["FIT_N_CUM"] < row["N_CUM_HI"]
+
+
 def test_xmm_cosmos(real_data):
     folder = real_data / "xmm-cosmos"
     result = counts(folder / "xmmcosmos-formatted-cat.dat", folder / "xmmcosmos-area.dat")
