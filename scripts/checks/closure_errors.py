@@ -1,6 +1,6 @@
 """Are the fits' intervals and goodness of fit calibrated? Count, over many mock catalogues.
 
-python -m scripts.checks.closure_errors [counts] [ldde] [clouds] [grid] [--mocks 100] [--sources 150 1200]
+python -m scripts.checks.closure_errors counts ldde clouds grid [--mocks 100] [--sources 150 1200]
 
 Goodness-of-fit probabilities should be uniform where the model is right, and small where it is not.
 """

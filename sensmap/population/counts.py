@@ -134,11 +134,14 @@ def fit_counts(
     )
     if broken is not None:
         return CountsFit(fit, axis, log_pivot, of_counts(fit, *data[1:]))
-    single = best_fit(laws.single_where_seen(), data.likelihood)
+    # The plain law is the one to beat: a free slope below the limit would mimic a break at it.
+    single = best_fit(laws.single(), data.likelihood)
     gain = max(2 * (single.cost - fit.cost), 0.0)
     # The odds go as the likelihood, and are even where the choice changes.
     weight = float(special.expit(-abs(gain - BREAK_GAIN) / 2))
     if gain <= BREAK_GAIN or weight > _LEAST_WEIGHT:
+        if laws.log_unseen is not None:
+            single = best_fit(laws.single_where_seen(), data.likelihood)
         single = with_errors(single)
     fit, loser = (fit, single) if gain > BREAK_GAIN else (single, fit)
     rival = (loser, weight) if weight > _LEAST_WEIGHT else None

@@ -41,8 +41,6 @@ class PowerLaws:
         At a few counts half of its faintest entries have scattered up from below the limit, so a
         steep law that ran on there would take too many of them for that.
         """
-        if self.log_unseen is None:
-            return self.single()
         slopes = {"slope": _BRIGHT, "slope_unseen": _UNSEEN}
         return self._model(slopes, [[2, 1.8]], lambda slope, below: (below, slope, self.log_unseen))
 

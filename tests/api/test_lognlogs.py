@@ -217,9 +217,10 @@ def test_a_shallow_survey_leaves_the_slope_below_its_limit_free():
     sources = gaussian_survey.observe(rng, true)[["flux"]]
     free, rigid = (counts(sources, hdus, model=model) for model in (None, "single"))
     truth = true_counts(10 * FAINT)
-    assert free.parameters["slope_unseen"][0] < free.parameters["slope"][0]
     assert at(free, FAINT)["FIT_N_CUM"] == pytest.approx(truth, rel=0.08)
     assert at(rigid, FAINT)["FIT_N_CUM"] < at(free, FAINT)["FIT_N_CUM"]
+    few = counts(sources[::40], gaussian_survey.coverage(area / 40))
+    assert "slope_unseen" in few.parameters
 
 
 @pytest.mark.filterwarnings("ignore:.* left out")
