@@ -152,6 +152,10 @@ def manifest_among(counts: Any) -> Any:
     if not (path.suffix.lower() == ".fits" and path.is_file()):
         return None
     with open_fits(path) as hdus:
+        if hdus[0].header.get("SMKIND") == "MAP":
+            raise SensmapError(
+                f"{path}: is a sensitivity map, not counts; `sensmap probe` reads it"
+            )
         if any(hdu.is_image and hdu.shape for hdu in hdus):
             return None
         tables = (hdu.columns.names for hdu in hdus if hasattr(hdu, "columns"))

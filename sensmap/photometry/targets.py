@@ -31,6 +31,10 @@ class Targets:
         """From a table, its file, ``"RA,DEC"``, or RA and Dec in degrees."""
         is_name = isinstance(at, str | os.PathLike)
         path = split_extension(at)[0] if is_name else None
+        if path and not path.exists() and re.fullmatch(r"[-+.:\d\s]+", str(at)):
+            raise SensmapError(
+                f"at {str(at)!r}: is no file; write a position as RA,DEC with a comma"
+            )
         if isinstance(at, str) and at.count(",") == 1 and not (path and path.exists()):
             at, path = _one_position(at), None
         elif not is_name and not isinstance(at, Table):

@@ -183,6 +183,7 @@ def test_the_command_prints_one_position_and_writes_a_light_curve(tmp_path, caps
         (f"bkg.fits {WORDS}", "no counts image"),
         ("c0.fits", "--exposure"),
         ("c0.fits c1.fits --background bkg.fits", "one --background for each"),
+        (f"c0.fits {WORDS} --at 150.05 2.03", "with a comma"),
         ("all.csv", "--at"),
         ("twice.csv --at 150,2", "twice"),
     ],
