@@ -12,7 +12,6 @@ from sensmap.astropy_types import takes_astropy
 from sensmap.coverage.extent_grid import ExtentGrid
 from sensmap.io.outputs import write_hdulist
 from sensmap.io.tables import TableSource
-from sensmap.maps.field import DEFAULT_ECUT
 from sensmap.maps.methods.choice import DEFAULT_METHOD, METHOD_OPTIONS
 from sensmap.maps.methods.psf_fit import further_extents
 from sensmap.plotting.style import (
@@ -28,7 +27,7 @@ from sensmap.survey.manifest import list_pointings
 from sensmap.survey.patches import DEEPEST
 from sensmap.survey.result import Survey
 from sensmap.survey.run import input_files, run_survey
-from sensmap.survey.settings import check_settings
+from sensmap.survey.settings import as_searched, check_settings
 from sensmap.survey.workers import open_workers
 
 if TYPE_CHECKING:
@@ -69,7 +68,7 @@ def survey_coverage(
     ecf: Any = None,
     sky_background: Any = None,
     psf: Any = None,
-    ecut: float = DEFAULT_ECUT,
+    ecut: float | None = None,
     instrument: Any = None,
     band: Any = None,
     select: Any = None,
@@ -141,8 +140,9 @@ def survey_coverage(
     >>> survey.area_deg2, survey.coverage["FLUX"]["AREA_TRUE"], survey.pointings
     """
     shared = {key: value for key, value in locals().items() if key in _MAP_OPTIONS}
-    settings = check_settings(overlap, shared, include, exclude)
     listings = list_pointings(manifest, select)
+    shared = as_searched(shared, listings)
+    settings = check_settings(overlap, shared, include, exclude)
     inputs = input_files(manifest, listings, settings)
     folder = check_folder(output, overwrite=overwrite, inputs=inputs)
     if plot is not None:

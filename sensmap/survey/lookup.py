@@ -16,7 +16,6 @@ from sensmap.io.atomic import PathLike
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.field import Field
 from sensmap.maps.methods.base import Method
-from sensmap.missions.ecf import ECF_UNIT
 from sensmap.observation.map_options import Setup
 from sensmap.observation.moved_inputs import InputFinder
 from sensmap.sky.caps import find_neighbours
@@ -136,13 +135,10 @@ def covering_fits(
 
 
 def _in_recorded_rate(setup: Setup, pointing: Pointing) -> Setup:
-    """Version 0.1 summed the ECFs of all images, even those of one camera and band."""
+    if not pointing.shares_add_to_one:
+        return setup
     observation = setup.observation
-    if not (observation.total_ecf and pointing.rate_per_flux):
-        return setup
-    scale = observation.total_ecf * ECF_UNIT / pointing.rate_per_flux
-    if np.isclose(scale, 1):
-        return setup
+    scale = 1 / sum(image.share for image in observation.field.images)
     images = tuple(replace(image, share=scale * image.share) for image in observation.field.images)
     field = replace(observation.field, images=images)
     return replace(setup, observation=replace(observation, field=field))

@@ -105,6 +105,8 @@ class Pointing:
     notes: tuple[str, ...]
     tile: str | None = None
     sky: str = EMPTY
+    #: Version 0.1 shared a rate among all images, even those of one camera and band.
+    shares_add_to_one: bool = False
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Pointing":
@@ -113,6 +115,7 @@ class Pointing:
             "images": images,
             "cap": Cap(*fields["cap"]),
             "shape": tuple(fields["shape"]),
+            "shares_add_to_one": "sky" not in fields,
         }
         return replace(cls(**fields), **rebuilt)
 

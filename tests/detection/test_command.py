@@ -79,3 +79,23 @@ def test_a_handful_of_photons_gives_an_empty_list_that_can_be_mapped(tmp_path):
     assert found.backgrounds[0].sum() == pytest.approx(counts.sum(), rel=0.05)
     found.write(tmp_path / "found")
     assert sensmap.sensitivity_map(tmp_path / "found").area_deg2 > 0
+
+
+def test_a_survey_takes_the_settings_that_its_folders_were_searched_with(tmp_path):
+    counts = np.random.default_rng(0).poisson(0.2, (60, 60))
+
+    def search(name, ra, **options):
+        exposure = hdu(np.full(counts.shape, 1e4), ra=ra)
+        found = sensmap.detect(hdu(counts, ra=ra), exposure=exposure, psf=PSF, **options)
+        found.write(tmp_path / "found" / name)
+
+    (tmp_path / "found").mkdir()
+    search("a", 150, detml=10, ecut=5)
+    survey = sensmap.survey_coverage(tmp_path / "found", tmp_path / "out", threads=1)
+    alone = sensmap.sensitivity_map(tmp_path / "found/a")
+    assert survey.coverage.detml == 10
+    half = [each.coverage.curves["MEAN"].log_flux_at(0.5) for each in (survey, alone)]
+    assert half[0] == pytest.approx(half[1], abs=1e-3)
+    search("b", 151, detml=10)
+    with pytest.raises(sensmap.SensmapError, match="different ecut"):
+        sensmap.survey_coverage(tmp_path / "found", tmp_path / "other", threads=1)
