@@ -118,13 +118,13 @@ def own(effort, keep):
         result = sensmap.simulate(skies=1, seed=SEED, prior=setting.prior, **field)
         trials, found = Trials(result.plan), {percent: [] for percent in PERCENTS}
         detector, maker = trials.detector, trials.maker
-        for number in range(int(12 * effort)):
+        for number in range(int(20 * effort)):
             sky, random = trials.sky(number)
             counts = maker.observe(sky, random)
             images = [detector.frame.image(plane, detector.field.shape) for plane in counts]
             images = [(image, result.promise.wcs) for image in images]
             maps = sensmap.sensitivity_map(counts=images, completeness=PERCENTS, **field).rate
-            for _ in range(36):
+            for _ in range(30):
                 added, percents = _probes(maps, random)
                 light = maker.light(detector.listed(added.positions, added.rates, added.core_radii))
                 canvas = detector.new_canvas(counts + random.poisson(light).astype("f4"))
@@ -135,8 +135,8 @@ def own(effort, keep):
         print(f"{setting!s:38}{excess}{50 / np.sqrt(len(found[50])):4.1f}", flush=True)
 
 
-def _probes(maps, random, spacing=45):
-    """Sources on a lattice, each at one of its pixel's limits."""
+def _probes(maps, random, spacing=72):
+    """Sources on a lattice, each at one of its pixel's limits. More would raise the background."""
     y, x = random.integers(spacing, size=2)
     pixels = np.argwhere(maps["MEAN"][y::spacing, x::spacing] > 0) * spacing + (y, x)
     percents = random.choice(PERCENTS, len(pixels))

@@ -16,6 +16,9 @@ from sensmap.maps.limits import thresholds
 from sensmap.observation.counts import load_counts
 from sensmap.observation.map_options import Setup
 
+# In blend radii. Just beyond one, a source's fit still shifts to take in a fainter neighbour.
+_RIVAL_REACH = 1.12
+
 
 @dataclass(frozen=True, eq=False)
 class OwnSources:
@@ -57,7 +60,8 @@ class OwnSources:
         """At each pixel, the rate of the brightest source that it would be blended with."""
         height, width = self.detector.field.shape
         rivals = np.zeros((height, width), np.float32)
-        positions, radii = self.positions[kept], self.detector.blend_radii(self.positions[kept])
+        positions = self.positions[kept]
+        radii = _RIVAL_REACH * self.detector.blend_radii(positions)
         pixels = np.rint(positions).astype(int)[:, None] + disc_offsets(radii.max(initial=0) + 1)
         x, y = np.moveaxis(pixels, 2, 0)
         near = np.hypot(x - positions[:, :1], y - positions[:, 1:]) < radii[:, None]

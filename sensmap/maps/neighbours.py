@@ -11,8 +11,9 @@ from sensmap.maps.selection import Selection
 
 #: A pixel is flagged where its neighbours raise C50 by more than this factor.
 OUTSHONE = 1.5
-# A listed amplitude stands for the true one to about a tenth, which softens the step at it.
-_STEP_STEEPNESS = 10.0
+# A listed amplitude stands for the true one to a tenth, beside its noise. It lies above it by about
+# this share of the limit, since there are more faint sources to scatter up.
+_LISTED_ERROR, _LISTED_BIAS = 0.1, 0.2
 # The share of a blended neighbour's amplitude that a fit takes in, on average over the blend.
 _MERGED = 0.7
 
@@ -32,10 +33,11 @@ def among_neighbours(alone: Selection, raised: Selection, rivals: NDArray) -> Se
         search_bias=np.sqrt((raised.search_bias * stretch) ** 2 + np.fmax(stretch**2 - 1, 0) / 2),
         floor_bias=raised.floor_bias * stretch,
     )
-    rival = np.fmax(rivals / alone.limit, 0.5)
+    rival = np.fmax(rivals / alone.limit - _LISTED_BIAS, 0.5)
+    noise = alone.scatter * np.sqrt(1 + alone.scatter_growth * (rival - 1))
     blended = alone._replace(
         half=rival,
-        steepness=_STEP_STEEPNESS / rival,
+        steepness=1 / np.hypot(noise, _LISTED_ERROR * rival),
         noise=np.float32(-7),
         floor_bias=_MERGED * rival,
     )
