@@ -2,7 +2,7 @@
 
     python -m scripts.calibration.check_extents [--fits N] [--seed N] [--verbose]
 
-It prints the table in docs/extended.md, and takes about seven minutes of CPU time.
+It prints the table in the docs, and takes about ten minutes of CPU time.
 """
 
 import argparse

@@ -16,7 +16,8 @@ def extent_grid(result: CoverageSource) -> ExtentGrid:
 
     Examples
     --------
-    >>> grid = extent_grid("clusters.fits")
+    >>> from sensmap import sensitivity_map
+    >>> grid = extent_grid(sensitivity_map("bkg.fits", exposure="exp.fits", extent=[15, 30]))
     >>> grid.area(2e-14, 25), grid.probability([1e-14, 3e-14], 25)
     """
     coverage = read_coverage(result)

@@ -74,13 +74,13 @@ MEASURED = Calibration(
 #: The emulator of the fit with a free core radius; see `scripts/calibration/check_extents.py`.
 MEASURED_EXTENTS = Calibration(
     "measured",
-    "MEAN within 3% of sensmap's reference fitter with a free core radius; emldetect itself may "
-    "differ",
+    "MEAN within 4% and completeness within 3 points of sensmap's reference fitter with a free "
+    "core radius (15% and 6 points with ext-ml); emldetect itself may differ",
     FROM_LAW,
     FROM_LAW,
     background_range=(0.003, 5),
     detml_range=(5, 20),
-    max_images=6,
+    max_images=15,
 )
 NONE = Calibration(
     "none",
