@@ -3,8 +3,9 @@
     python -m scripts.checks.detect_skies [--skies 150]
 
 The true background is the diffuse light, and that of the sources which got no entry and merged
-into none. Pairs are counted as in real lists: among point-like entries below DET_ML 1000, as their
-density over that at 60-120 arcsec.
+into none. It is given as their mean light, and as the photons that they gave: fewer, since a source
+is missed when it happens to give few. Pairs are counted as in real lists: among point-like entries
+below DET_ML 1000, as their density over that at 60-120 arcsec.
 """
 
 import argparse
@@ -22,8 +23,8 @@ SETTINGS = [Setting(("pn",), "0.5:2", ks) for ks in (10, 100)] + [Setting(EPIC, 
 EDGES_ARCSEC = np.array([0, 10, 15, 20, 25, 30, 40, 50, 60, 120])
 
 
-def true_background(trials, sky, entries):
-    """On the field's grid, summed over the images."""
+def true_background(trials, sky, entries, counts):
+    """As mean light and as photons, on the field's grid and summed over the images."""
     detector = trials.detector
     distance, nearest = KDTree(entries.positions).query(sky.positions)
     left = distance > detector.blend_radii(entries.positions)[nearest]
@@ -33,7 +34,10 @@ def true_background(trials, sky, entries):
     left[owner[owner >= 0]] = False
     sources = detector.listed(sky.positions[left], sky.rates[left], sky.core_radii[left])
     planes = trials.maker.diffuse + trials.maker.light(sources)
-    return detector.frame.image(planes.sum(axis=0), detector.field.shape)
+    whole = trials.maker.light(detector.listed(sky.positions, sky.rates, sky.core_radii))
+    photons = counts * planes / np.fmax(trials.maker.diffuse + whole, 1e-30)
+    shape = detector.field.shape
+    return np.array([detector.frame.image(each.sum(axis=0), shape) for each in (planes, photons)])
 
 
 def pair_counts(entries):
@@ -55,7 +59,7 @@ def check(setting, skies):
         entries = found.entries
         pairs += np.array(pair_counts(entries))
         fitted += np.sum(found.backgrounds, axis=0)
-        true += true_background(trials, sky, entries)
+        true += true_background(trials, sky, entries, counts)
         owner = owners(sky.positions, sky.rates, entries.positions, entries.rate, 5.0)
         sure = (owner >= 0) & (entries.detml > 30) & (entries.core_radius == 0)
         own, owner = entries.take(sure), owner[sure]
@@ -64,10 +68,12 @@ def check(setting, skies):
             zip(rate, (own.x - sky.positions[owner, 0]) / own.position_error, strict=True)
         )
 
+    true, photons = true
     local = (uniform_filter(fitted, 45) / np.fmax(uniform_filter(true, 45), 1e-9))[true > 0]
     density = pairs / np.diff(EDGES_ARCSEC**2)
     both, middles = density.sum(axis=0), np.hypot(EDGES_ARCSEC[1:], EDGES_ARCSEC[:-1]) / 2**0.5
     print(f"{setting}\n  background over the truth: {fitted.sum() / true.sum():.3f}", end="")
+    print(f", or {fitted.sum() / photons.sum():.3f} of its photons", end="")
     print("; in 3' squares, 5% to 95%:", np.percentile(local, [5, 95]).round(3))
     print(
         "  errors of rate and position, measured over stated:",

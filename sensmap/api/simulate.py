@@ -65,9 +65,8 @@ def simulate(
 
     Examples
     --------
-    >>> result = simulate("bkg.fits", exposure="exp.fits", skies=500)
+    >>> result = simulate("bkg.fits", exposure="exp.fits", skies=4)
     >>> result.curves, result.completeness, result.purity
-    >>> lognlogs("sources.fits", coverage=result)
     """
     if lists is not None:
         lists = [lists] if isinstance(lists, str | os.PathLike) else list(lists)
