@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.table import Table
+from scipy.stats import poisson
 
 import sensmap
 from sensmap.cli import main, make_sensmap
@@ -22,7 +23,8 @@ from sensmap.skies.example_catalogue import true_counts
 # The search classes two of the tutorial's entries as extended.
 pytestmark = pytest.mark.filterwarnings("ignore:2 sources left out, extended")
 ROOT = Path(__file__).parents[1]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("data/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("data/*.md")]
+HOW_TO = sorted(f"docs/how-to/{page.name}" for page in ROOT.glob("docs/how-to/*.md"))
 PROGRAMS = {"sensmap": main.main, "make-sensmap": make_sensmap.main}
 KINDS = sorted(FILE_DRAWERS | TABLE_DRAWERS)
 
@@ -93,6 +95,16 @@ def written(tutorial):
     return {read_kind(path): path for path in sorted([*files, tutorial / "survey/pointings.csv"])}
 
 
+def test_validate_finds_what_it_promises(written, tutorial):
+    table = Table.read(tutorial / "check.ecsv")
+    curves, noise = table[table["CURVE"] != "NOISE"], table[table["CURVE"] == "NOISE"]
+    assert np.all(abs(curves["MEASURED"] - curves["PROMISED"]) < 0.02 + 2 * curves["ERROR"])
+    # About one empty field in a thousand passes, so the detections are a small Poisson number.
+    trials = noise["N_PIXELS"] * table.meta["FITS"]
+    low, high = poisson.interval(0.99, trials @ noise["PROMISED"])
+    assert 0 < low <= round(trials @ noise["MEASURED"]) <= high
+
+
 def has_data(figure):
     figure.draw_without_rendering()
     return any(axes.has_data() for axes in figure.axes)
@@ -125,7 +137,7 @@ def test_plot_draws_both_files_of_an_injection_and_a_two_column_curve(written, t
         sensmap.plot_file(tutorial / "other.dat")
 
 
-@pytest.mark.parametrize("page", ["docs/plots.md"])
+@pytest.mark.parametrize("page", ["docs/plots.md", *HOW_TO])
 def test_the_commands_of_a_page_run_on_the_tutorials_files(tutorial, page):
     with chdir(tutorial):
         for command in commands(page):
