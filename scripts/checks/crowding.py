@@ -115,7 +115,7 @@ def own(effort, keep):
     print(f"{'With --counts':38}" + "".join(f"{f'C{percent}':>5}" for percent in PERCENTS) + "  +-")
     for setting in OWN:
         field = setting.field()
-        result = sensmap.simulate(skies=1, seed=SEED, prior=setting.prior, **field)
+        result = sensmap.simulate(skies=1, seed=SEED + 1, prior=setting.prior, **field)
         trials, found = Trials(result.plan), {percent: [] for percent in PERCENTS}
         detector, maker = trials.detector, trials.maker
         for number in range(int(20 * effort)):

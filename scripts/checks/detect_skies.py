@@ -19,7 +19,7 @@ from scripts.checks.skies import EPIC, Setting
 from sensmap.skies.matching import owners
 from sensmap.skies.trials import Trials
 
-SETTINGS = [Setting(("pn",), "0.5:2", ks) for ks in (10, 100)] + [Setting(EPIC, "0.5:2", 25)]
+SETTINGS = [Setting(("pn",), "0.5:2", ks) for ks in (3, 10, 100)] + [Setting(EPIC, "0.5:2", 25)]
 EDGES_ARCSEC = np.array([0, 10, 15, 20, 25, 30, 40, 50, 60, 120])
 
 
@@ -50,7 +50,7 @@ def pair_counts(entries):
 
 
 def check(setting, skies):
-    trials = Trials(sensmap.simulate(skies=1, seed=11, **setting.field()).plan)
+    trials = Trials(sensmap.simulate(skies=1, seed=12, **setting.field()).plan)
     detector, pairs, fitted, true, pulls = trials.detector, 0, 0, 0, []
     for number in range(skies):
         sky, random = trials.sky(number)

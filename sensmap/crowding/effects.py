@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sensmap.crowding.beam import Beam
 from sensmap.crowding.surroundings import (
+    SHARPNESS,
     STRETCH_STEPS,
     STRETCHES,
     Floats,
@@ -21,11 +22,9 @@ from sensmap.crowding.surroundings import (
 ISOLATED = "if isolated"
 #: With more sources than this above the limit in each noise-equivalent area, crowding is stronger
 #: than in any simulation that it was checked against.
-MOST_SOURCES_PER_BEAM = 0.2
+MOST_SOURCES_PER_BEAM = 0.25
 # The surroundings change slowly, and are worked out at this step in ln S.
 _LOG_STEP = 0.35
-# The chance of a detection rises as about this power of the amplitude.
-_SHARPNESS = 4
 
 
 class Depths(NamedTuple):
@@ -113,7 +112,7 @@ class Crowding:
         first, count = log_s.min(), int(np.ptp(log_s) / _LOG_STEP) + 2
         nodes = np.exp(first + _LOG_STEP * np.arange(count))
         # A faint source is only ever seen in the deepest pixels, so theirs are its neighbours.
-        weights = depths.areas / (1 + (depths.limits / nodes[:, None]) ** _SHARPNESS)
+        weights = depths.areas / (1 + (depths.limits / nodes[:, None]) ** SHARPNESS)
         typical = np.exp(weights @ np.log(depths.limits) / weights.sum(axis=1))
         at_nodes = surroundings(
             self.beam,

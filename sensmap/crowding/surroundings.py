@@ -27,6 +27,8 @@ STRETCHES = 10 ** (STRETCH_STEPS / 40)
 # The lower edges of the largest added amplitude, over the source's own or the limit.
 _ADDED = np.array([0.03, 0.08, 0.16, 0.28, 0.45, 0.7])
 _LOG_STEP = 0.1
+#: The odds of a detection rise as about this power of the amplitude.
+SHARPNESS = 4
 # Of N(>S) for the extragalactic sky, below and above its break.
 _FAINT_SLOPE, _BRIGHT_SLOPE = 0.6, 1.5
 
@@ -108,7 +110,9 @@ def surroundings(
     resolved = limits * beam.modelled
     blend = beam.ring_areas[:BLENDED_RINGS].sum()
     blend *= tuning.blend + tuning.faint_blend * np.fmin(limits / amplitudes, 1)
-    rivals = counts.at(amplitudes)[0] - unresolved_only * counts.at(resolved)[0]
+    # A list misses some sources above the limit too, so its edge is rounded.
+    listed = counts.at((amplitudes**SHARPNESS + resolved**SHARPNESS) ** (1 / SHARPNESS))[0]
+    rivals = counts.at(amplitudes)[0] - unresolved_only * listed
     added, chances = _added(beam, counts, amplitudes, resolved, unresolved_only, tuning)
     stretches = np.zeros((len(amplitudes), len(STRETCHES)))
     stretches[:, 0] = 1

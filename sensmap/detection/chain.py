@@ -30,6 +30,10 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 10
 # A peak of the search is fitted if twice its statistic is this share of the threshold in ΔC.
 _CANDIDATE = 0.5
 _MOST_FRAGMENTS = 32
+# A source is found when it fluctuates upwards, so its fit is too bright by about this over its ΔC:
+# 1.7 for the slope of dN/dS, and 1 for the free position. The background lacks those counts, and
+# gets them back, up to this share of itself.
+_BOOST, _MOST_RETURNED = 2.7, 0.05
 _RUNG_EDGES = CORE_RADII * np.r_[0.5, np.sqrt(CORE_RADII[:-1] / CORE_RADII[1:])]
 
 
@@ -112,6 +116,9 @@ class Detector:
         else:
             sources = sources.take(np.arange(0))
         entries = self.entries(canvas, sources)
+        is_point = sources.rung == POINT
+        excess = _BOOST * np.sum(entries.counts[is_point] / sources.delta_c[is_point])
+        canvas.background[...] *= 1 + min(excess / canvas.background.sum(), _MOST_RETURNED)
         listed = np.flatnonzero((entries.detml >= self.detml) | keep_all)
         listed = listed[np.argsort(-entries.detml[listed], kind="stable")]
         images = self._on_field(canvas.background), self._on_field(canvas.light)

@@ -90,7 +90,7 @@ def tabulate_shapes(field: Field, frame: Frame, covered: NDArray[np.bool_]) -> S
         for number, image in enumerate(images):
             psf = image.psf
             if rung != POINT:
-                psf = ExtendedPsf(psf, CORE_RADII[rung - 1] * arcsec)
+                psf = ExtendedPsf(psf, CORE_RADII[rung - 1] * arcsec, has_slopes=False)
             own = slice(starts[rung], starts[rung + 1]), number
             spline[own] = layout.coefficients(psf, image.geometry, places)
             wings[own] = _fractions(psf, image, places, far)[:, 0]

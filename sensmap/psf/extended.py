@@ -35,11 +35,13 @@ def beta_fraction(radius: float, core: float) -> float:
 class ExtendedPsf:
     """(1 + r²/core²)^−1.5 with unit flux out to infinity, as seen through the `point` PSF.
 
-    The whole source is seen through the PSF of its centre.
+    The whole source is seen through the PSF of its centre. Without `has_slopes`, which cost twice
+    as much as the values, `pixel_fractions` gives p alone.
     """
 
     point: Psf
     core_arcsec: float
+    has_slopes: bool = True
 
     @property
     def label(self) -> str:
@@ -69,16 +71,16 @@ class ExtendedPsf:
         lattice = _lattice(_central_step(self, geometry), max(_LEAST_EDGE, 2 * math.ceil(reach)))
         cores = self.core_arcsec / np.linalg.norm(geometry.to_sky, axis=0)
         along_y, along_x = _blur(lattice, tuple(cores), tuple(xs), tuple(ys))
-        size = len(lattice.places)
-        fractions = np.empty((len(sources), 3, len(offsets)), np.float32)
-        count = max(_BATCH // (3 * size * len(along_y)), 1)
+        size, parts = len(lattice.places), 3 if self.has_slopes else 1
+        fractions = np.empty((len(sources), parts, len(offsets)), np.float32)
+        count = max(_BATCH // (parts * size * len(along_y)), 1)
         for first in range(0, len(sources), count):
             sharp = self.point.pixel_fractions(
                 geometry, sources[first : first + count], lattice.offsets
             )
-            partly = along_y @ sharp.reshape(-1, 3, size, size)
+            partly = along_y @ sharp[:, :parts].reshape(-1, parts, size, size)
             blurred = partly.reshape(-1, len(along_x)) @ along_x
-            fractions[first : first + count] = blurred.reshape(len(sharp), 3, -1).take(
+            fractions[first : first + count] = blurred.reshape(len(sharp), parts, -1).take(
                 row * len(xs) + column, axis=2
             )
         np.maximum(fractions[:, 0], 0, out=fractions[:, 0])
