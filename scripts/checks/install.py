@@ -154,7 +154,7 @@ def check_oldest(site, wheel):
     """Run the tests with each dependency, optional ones too, at its lower bound."""
     extras = PROJECT["optional-dependencies"]
     wanted = [*PROJECT["dependencies"], *extras["cluster"], *extras["posterior"], *extras["test"]]
-    pins = [requirement.replace(">=", "==") for requirement in wanted if ">=" in requirement]
+    pins = [each.partition(",<")[0].replace(">=", "==") for each in wanted if ">=" in each]
     print("Installing", *pins, flush=True)
     site.install(wheel, *pins)
     # Old libraries use what the newer ones beneath them have since deprecated.

@@ -4,6 +4,7 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
 
+from sensmap.plotting.captions import caption
 from sensmap.plotting.style import COLOURS, ONE_COLUMN, TWO_COLUMNS, paper_figure, plain_text
 
 _PANELS = {
@@ -47,5 +48,5 @@ def draw_validation(table: Table) -> Figure:
             axes.legend()
         means = table[table["CURVE"] == "MEAN"]
         ratios = ", ".join(f"{row['MEASURED']:.3f} {row['PIXELS']}" for row in means)
-        figure.suptitle(f"MEAN limit / simulated crossing: {ratios}", fontsize=9)
+        figure.suptitle(f"{caption(table.meta)}\nMEAN / simulated: {ratios}".strip(), fontsize=9)
     return figure

@@ -39,8 +39,9 @@ def band_words(keywords: Mapping[str, Any]) -> str:
 
 
 def _threshold(keywords: Mapping[str, Any]) -> str:
-    if keywords.get("METHOD", "psf-fit") == "psf-fit" and "EXTENT" not in keywords:
+    is_point = "EXTENT" not in keywords and "EXT_ML" not in keywords
+    if is_point and keywords.get("METHOD", "psf-fit") == "psf-fit":
         return f"DET_ML ≥ {keywords['DETML']:g}" if "DETML" in keywords else ""
     from sensmap.maps.methods.choice import threshold_title  # It brings numba.
 
-    return threshold_title(keywords)
+    return threshold_title({"METHOD": "psf-fit", **keywords})

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 from sensmap.coverage.extent_grid import EXTENSION, ExtentGrid
-from sensmap.maps.methods.choice import threshold_title
+from sensmap.plotting.captions import caption
 from sensmap.plotting.style import ONE_COLUMN, TWO_COLUMNS, amplitude_label, paper_figure
 
 _CONTOURS = (0.1, 0.5, 0.9)
@@ -41,5 +41,5 @@ def draw_extent_grid(hdus: fits.HDUList) -> Figure:
         curves.legend(loc="lower right")
         for axes in (plane, curves):
             axes.set_xlabel(f"{amplitude_label(grid.unit)}, true total")
-        figure.suptitle(f"β models, {threshold_title(header)}", size=9)
+        figure.suptitle(f"β models, {caption(header)}", size=9)
     return figure

@@ -9,6 +9,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from sensmap.io.tables import numbers
 from sensmap.maps.curves import Curve
+from sensmap.plotting.captions import caption
 from sensmap.plotting.style import (
     COLOURS,
     ONE_COLUMN,
@@ -42,7 +43,8 @@ def draw_probe(table: Table) -> Figure:
         else:
             _draw_limits(figure.add_subplot(), table, quantity, unit)
         on_field = np.isfinite(limits).sum()
-        figure.suptitle(f"{on_field} of {len(table)} positions on the field", fontsize=9)
+        words = [f"{on_field} of {len(table)} positions on the field", caption(table.meta)]
+        figure.suptitle("; ".join(filter(None, words)), fontsize=9)
     return figure
 
 
@@ -96,7 +98,7 @@ def _draw_ratios(axes: Any, table: Table) -> None:
     low, high = np.quantile(ratios[shown], [0.02, 0.98])
     axes.set(xlim=(0, None), ylim=(min(0.95 * low, 0.8), max(1.05 * high, 1.2)))
     axes.set(xlabel="Off-axis angle (arcmin)", ylabel="Fitted / implied")
-    axes.set_title("Fitted amplitudes over those that DET_ML implies, with the rings' medians")
+    axes.set_title("Amplitudes against DET_ML, with the rings' medians")
 
 
 def _draw_limits(axes: Any, table: Table, quantity: str, unit: Any) -> None:

@@ -15,6 +15,7 @@ from sensmap.coverage.hdus import QUANTITIES
 from sensmap.errors import SensmapError
 from sensmap.io.fitsfiles import open_fits
 from sensmap.photometry.summary import SEEN_DETML, own_quantities
+from sensmap.plotting.captions import band_words
 from sensmap.plotting.maps import draw_one_map
 from sensmap.plotting.style import COLOURS, ONE_COLUMN, amplitude_label, paper_figure, plain_text
 
@@ -119,4 +120,6 @@ def _flags(column: Any) -> np.ndarray:
 def _title(meta: Mapping[str, Any]) -> str:
     if "CONFLEV" not in meta:  # A CSV file has lost it.
         return "Upper limits"
-    return f"{100 * meta['CONFLEV']:.8g}% upper limits, {meta['METHOD']}"
+    return (
+        f"{100 * meta['CONFLEV']:.8g}% upper limits, {meta['METHOD']}\n{band_words(meta)}".strip()
+    )
