@@ -17,8 +17,8 @@ from astropy.table import Table
 from matplotlib.ticker import LogFormatterSciNotation, LogLocator
 
 import sensmap
+from scripts.calibration.noise_law import blank_skies
 from scripts.checks import population_mocks as mocks
-from scripts.checks.noise_law import blank_skies
 from sensmap.missions.epic.synthetic_files import synthetic_pointing
 from sensmap.plotting.style import COLOURS, TWO_COLUMNS, paper_figure, save_figure
 from sensmap.simulation.fitter import inject_and_fit

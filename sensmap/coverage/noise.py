@@ -1,7 +1,7 @@
 """How often a blind search finds a source on blank sky.
 
 A smooth Gaussian field has λ e^−DET_ML / 4π peaks in a pixel that pass the threshold, where
-λ = Σ|∇p|² / 2Σp² is the PSF's sharpness. A law that `scripts.checks.noise_law.py` fits to
+λ = Σ|∇p|² / 2Σp² is the PSF's sharpness. A law that `scripts/calibration/noise_law.py` fits to
 `sensmap detect` corrects that for few counts, coarse pixels and several images.
 """
 
@@ -11,7 +11,7 @@ from importlib.resources import files
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.crowding import measure
+from sensmap.crowding.measure import covered_sample
 from sensmap.maps.curves import MEAN
 from sensmap.maps.field import Field, disc_offsets
 from sensmap.maps.methods.base import Method
@@ -89,7 +89,7 @@ def noise_trials(field: Field, method: Method) -> float:
     Times the floor of `AREA_TRUE`, it is the number of detections on blank sky. Methods that the
     law was not measured for are given one trial in each beam.
     """
-    y, x = measure._covered_sample(field)
+    y, x = covered_sample(field)
     pixels = np.column_stack([x, y])[np.linspace(0, len(x) - 1, _PLACES).astype(int)]
     pixel_arcsec = field.images[0].geometry.pixel_arcsec
     extent = method.extent if isinstance(method, PsfFit) else None

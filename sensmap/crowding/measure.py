@@ -17,7 +17,7 @@ _TURNS = np.exp(1j * np.pi * (np.arange(4) + 0.3) / 4)
 
 def measure_beam(field: Field, method: PsfFit) -> Beam:
     """By rate. It depends on the field alone, and not on which of its pixels are asked about."""
-    y, x = _covered_sample(field)
+    y, x = covered_sample(field)
     background, exposure = np.stack([_at(image, y, x) for image in field.images], axis=1)
     counts_per_rate = exposure.sum(axis=0)
     shares = exposure.sum(axis=1) / counts_per_rate.sum()
@@ -58,7 +58,7 @@ def measure_beam(field: Field, method: PsfFit) -> Beam:
     )
 
 
-def _covered_sample(field: Field) -> tuple[NDArray, NDArray]:
+def covered_sample(field: Field) -> tuple[NDArray, NDArray]:
     """The y and x of covered pixels on a lattice, which is made finer until it has enough."""
     step = max(int(np.sqrt(np.prod(field.shape))) // _LATTICE, 1)
     while True:

@@ -14,6 +14,7 @@ from scipy.ndimage import gaussian_filter
 from sensmap.io.images import read_image
 from sensmap.io.tables import read_table
 from sensmap.observation.detection_folders import SOURCES, image_name, read_detection_folder
+from sensmap.plotting.captions import caption
 from sensmap.plotting.maps import label_frame
 from sensmap.plotting.style import COLOURS, paper_figure
 from sensmap.sky.pixels import Box
@@ -46,7 +47,12 @@ def draw_detection(
     level = float(np.median(background[usable]))
     low, high = np.percentile(background[usable], [1, 99.9])
     panels = [
-        ("Counts and sources", seen, "gray_r", LogNorm(level / 2, 30 * level + 1, clip=True)),
+        (
+            f"Sources at {caption(sources.meta)}",
+            seen,
+            "gray_r",
+            LogNorm(level / 2, 30 * level + 1, clip=True),
+        ),
         ("Background", background, "viridis", LogNorm(low / 1.2, 1.2 * high)),
         ("Residual", residual, "RdBu_r", Normalize(-5, 5)),
     ]

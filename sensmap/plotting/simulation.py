@@ -5,10 +5,9 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
 
 from sensmap.io.fitsfiles import open_fits
-from sensmap.maps.methods.choice import threshold_title
+from sensmap.plotting.captions import caption
 from sensmap.plotting.style import COLOURS, ONE_COLUMN, amplitude_label, paper_figure
 
 
@@ -38,7 +37,7 @@ def draw_simulation(hdus: fits.HDUList) -> Figure:
             )
             first.plot(_middles(own), own["EXTENDED"], "--", color=COLOURS[1], label="Classed so")
         first.set(xlabel=f"True {label}", ylabel="Completeness", ylim=(0, 1.03))
-        first.set_title(f"{hdus[0].header['SKIES']} skies, {threshold_title(hdus[0].header)}")
+        first.set_title(f"{hdus[0].header['SKIES']} skies, {caption(hdus[0].header)}")
         first.legend(loc="lower right")
 
         second.errorbar(true, points["FLUX_BIAS"], **dots)
@@ -51,7 +50,6 @@ def draw_simulation(hdus: fits.HDUList) -> Figure:
         third.set_ylim(top=1.01)
         for axes in (first, second, third):
             axes.set_xscale("log")
-            axes.xaxis.set_minor_formatter(NullFormatter())
         third.set_xlim(min(first.get_xlim()[0], third.get_xlim()[0]), first.get_xlim()[1])
     return figure
 

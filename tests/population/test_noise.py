@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from scripts.checks.noise_law import blank_skies
+from scripts.calibration.noise_law import blank_skies
 from sensmap.coverage.noise import noise_density, noise_trials, variables
 from sensmap.maps.field import Field, Image
 from sensmap.maps.methods.psf_fit import PsfFit

@@ -1,6 +1,6 @@
 """Fit the law of noise detections to blind searches of blank skies; write coverage/noise.json.
 
-python -m scripts.checks.noise_law [--fields 90] [--keep FILE.npy]
+python -m scripts.calibration.noise_law [--fields 90] [--keep FILE.npy]
 
 Every third field is left out of the fit, to test it. The shipped law takes 4 CPU-minutes.
 """
