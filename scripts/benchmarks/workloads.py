@@ -28,7 +28,7 @@ class Workload:
 
     def __init__(self, size: str, folder: Path) -> None:
         self.size, self.folder = size, folder / size
-        self.folder.mkdir(exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         self.side, self.pixel = self.pick((128, 4.0), (648, 4.0), (2048, 1.265))
         self.random = np.random.default_rng(2027)
 

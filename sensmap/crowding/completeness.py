@@ -46,7 +46,7 @@ def crowding_factors(crowding: Crowding, percent: float, limits: NDArray) -> NDA
     return factors
 
 
-def crowding_loss(crowding: Crowding, true: Floats, halves: Floats) -> Floats:
+def crowding_loss(crowding: Crowding, true: NDArray, halves: NDArray) -> Floats:
     """What the sky takes from the chance of a detection at `true` amplitudes, (..., position).
 
     `halves` are the positions' S₅₀. It is negative where faint neighbours lift more sources than

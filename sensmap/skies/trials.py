@@ -91,7 +91,8 @@ class Trials:
         sky, clusters = self.maker.draw_sky(random), self.plan.clusters
         if clusters is not None:
             count = int(random.poisson(clusters.per_deg2 * self.maker.area_deg2))
-            rates = self._median_limit * np.exp(random.uniform(*np.log(CLUSTER_RANGE), count))
+            low, high = np.log(CLUSTER_RANGE)
+            rates = self._median_limit * np.exp(random.uniform(low, high, count))
             places = self.maker.draw_positions(random, count)
             sky = sky.joined(Sky(places, rates, np.full(count, clusters.core_radius)))
         return sky, random
