@@ -8,7 +8,7 @@ map: .venv/installed
 		--detml 6 --percentile 10 --completeness 90 --plot bkg_sensmap.png --overwrite
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --dist loadfile
 
 data: .venv/installed
 	$(BIN)/python -m scripts.fetch_data
