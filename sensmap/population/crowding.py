@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 
 from sensmap.coverage.coverage import Coverage
 from sensmap.coverage.crowded import CrowdedSky, crowded_columns
+from sensmap.crowding.effects import MOST_SOURCES_PER_BEAM
 from sensmap.crowding.surroundings import SourceCounts
 
 #: With fewer entries than this above the median limit, a catalogue says too little of its sky.
 FEWEST_ENTRIES = 20
 #: A catalogue with less than this share of the typical sky is a selection from it, not a poor sky.
 POOREST = 0.3
+#: Nor is one a sky if it implies more sources than this above the limit in each beam.
+RICHEST = 2 * MOST_SOURCES_PER_BEAM
 
 
 def crowded_like(
@@ -31,7 +34,8 @@ def crowded_like(
     cut *= whole.response.true[0] / coverage.response.true[0]
     quantity, isolated = str(whole.quantity), sky.find_isolated()
     columns, typical = whole.columns[quantity], sky.crowding.counts
-    floor = max(10 ** whole.curves["MEAN"].log_flux_at(0.5), cut)
+    median_limit = 10 ** whole.curves["MEAN"].log_flux_at(0.5)
+    floor = max(median_limit, cut)
     bright = np.sort(amplitudes[amplitudes > floor])
     if len(bright) < FEWEST_ENTRIES:
         return coverage, f"too few sources to take the crowding from: detected {sky.crowding.words}"
@@ -50,6 +54,11 @@ def crowded_like(
             return coverage, (
                 f"the catalogue has {density:.0%} of the sources of a typical sky, so it is taken "
                 "as a selection from that sky, whose crowding is kept"
+            )
+        if density * counts.at(np.array(median_limit))[0] * sky.crowding.beam.area > RICHEST:
+            return coverage, (
+                "the catalogue implies more sources than a search of this area could tell apart, "
+                "so the coverage's own crowding is kept"
             )
         own = CrowdedSky(
             replace(sky.crowding, counts=counts.scaled(1, density)), cache(lambda: isolated)

@@ -67,11 +67,18 @@ def test_inputs_may_move_with_the_survey_but_not_change(tmp_path):
         list(covering_fits(new / "out", 150, 2))
 
 
-def test_a_record_with_another_sum_of_ecfs_gives_the_same_fluxes(tmp_path):
-    folder = run(tmp_path, [write_pointing(tmp_path, "a")]).folder
+def test_a_split_exposure_in_a_record_of_format_1_gives_the_same_fluxes(tmp_path):
+    halves = [
+        write_pointing(tmp_path, name, seconds=seconds, TELESCOP="X", INSTRUME="Y")
+        | {"pointing": "a", "band": "1:2"}
+        for name, seconds in (("first", 1e4), ("second", 2e4))
+    ]
+    folder = run(tmp_path, halves).folder
     (before,) = covering_fits(folder, 150, 2)
     record = json.loads((folder / "inputs.json").read_text())
+    # Version 0.1 summed the ECFs of both halves, and recorded no sky.
     record["pointings"][0]["rate_per_flux"] *= 2
+    del record["pointings"][0]["sky"]
     (folder / "inputs.json").write_text(json.dumps(record))
     (after,) = covering_fits(folder, 150, 2)
     assert_allclose(flux_limits(after), flux_limits(before), rtol=1e-4)
