@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from sensmap.cli.main import main
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
 
@@ -27,3 +29,11 @@ def real_data():
     for folder in filter(Path.is_dir, REAL_DATA):
         return RealFolder(folder)
     pytest.skip("the real data files are absent: `make data` fetches them")
+
+
+@pytest.fixture(scope="session")
+def example(tmp_path_factory):
+    """The files of `sensmap example`, which take a blind search to make. Do not change them."""
+    folder = tmp_path_factory.mktemp("example") / "new földer"
+    assert main(["example", str(folder), "--quiet"]) == 0
+    return folder

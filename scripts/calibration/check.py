@@ -3,7 +3,7 @@
     python -m scripts.calibration.check [--field BKG EXP] [--only NAME ...] [--verbose]
 
 With a real background and exposure map, pixels of that field are checked too. It prints the table
-in docs/calibration.md, and takes about ten minutes of CPU time.
+in docs/accuracy.md, and takes about ten minutes of CPU time.
 """
 
 import argparse

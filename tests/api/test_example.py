@@ -15,13 +15,6 @@ from sensmap.sky.frames import radec_to_pixel
 from tests.small_field import assert_valid_fits, contents
 
 
-@pytest.fixture(scope="module")
-def example(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("example") / "new földer"
-    assert main(["example", str(folder), "--quiet"]) == 0
-    return folder
-
-
 def test_the_field_looks_like_pn(example):
     background, exposure, mask = (
         fits.getdata(example / f"{n}.fits") for n in ("bkg", "exp", "mask")

@@ -86,7 +86,9 @@ def test_inputs_and_settings_are_read_again_by_probe(result, options, written):
     new, old = sensmap.probe(result, "catalogue.fits", **options).table, read_table(written)
     assert set(old.colnames) <= set(new.colnames)
     numbers = [name for name in old.colnames if old[name].dtype.kind == "f"]
-    assert_same(new, old, numbers, rtol=0.005)
+    assert_same(new, old, [name for name in numbers if "S_TRUE" not in name], rtol=0.005)
+    # The fitted amplitude has since got Poisson's tail, which moves single posteriors.
+    assert np.ma.median(new["S_TRUE"] / old["S_TRUE"]) == pytest.approx(1, abs=0.01)
 
 
 def test_a_grid_gives_the_same_limits():

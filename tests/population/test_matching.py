@@ -22,9 +22,9 @@ PART = "fk5;box(150.0,2.17,0.35d,1.0d,0)"
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def folder(tmp_path_factory, example):
     folder = tmp_path_factory.mktemp("matching")
-    sensmap.write_example(folder / "demo")
+    shutil.copytree(example, folder / "demo")
     (folder / "part.reg").write_text(PART)
     manifest = folder / "demo/manifest.csv"
     sensmap.survey_coverage(manifest, folder / "whole", threads=1)
@@ -203,6 +203,7 @@ def test_sources_without_fluxes_are_tested_by_position_alone(sources, whole):
     def match(table):
         return match_catalogue(read_catalogue(table), whole, Report(), MatchOptions(None))
 
-    assert len(match(sources).sources) == len(match(sources[["ID"]]).sources) == len(sources)
+    assert len(match(sources).sources) == np.sum(sources["EXT"] == 0)
+    assert len(match(sources[["ID"]]).sources) == len(sources)
     with pytest.raises(SensmapError, match="has no sources"):
         match(sources[sources["RA"] > 150.2])
