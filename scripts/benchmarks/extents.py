@@ -2,31 +2,33 @@
 
 python -m scripts.benchmarks.extents
 
-It times the solver alone, in CPU seconds on one thread, on the sample field.
+It times `sensitivity_map` with P10 and C90 on the sample field, in memory and on two threads.
 """
 
 import time
 from pathlib import Path
 
-from sensmap.maps.methods.psf_fit import PsfFit
-from sensmap.observation.map_options import load_setup
+from astropy.io import fits
+
+import sensmap
 
 DATA = Path(__file__).parents[2] / "data"
-REPEATS = 4
+REPEATS = 6
 
 
 def main():
-    files = {name: DATA / f"{name}.fits.gz" for name in ("bkg", "exp", "mask")}
-    setup = load_setup(
-        files["bkg"], exposure=files["exp"], mask=files["mask"], percentiles=10, completeness=90
+    background, exposure = (
+        fits.PrimaryHDU(*fits.getdata(DATA / f"{name}.fits.gz", header=True))
+        for name in ("bkg", "exp")
     )
 
     def seconds(**options):
-        method, times = PsfFit.from_options(**options), []
+        options |= {"exposure": exposure, "percentiles": 10, "completeness": 90, "threads": 2}
+        times = []
         for _ in range(REPEATS):
-            start = time.process_time()
-            method.limit_maps(setup.observation.field, setup.curves, setup.pixel_area, threads=1)
-            times.append(time.process_time() - start)
+            start = time.perf_counter()
+            sensmap.sensitivity_map(background, **options)
+            times.append(time.perf_counter() - start)
         return min(times)
 
     point = seconds()

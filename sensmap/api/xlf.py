@@ -10,6 +10,7 @@ from astropy.table import Table
 from sensmap.api.population_result import PopulationResult
 from sensmap.astropy_types import amplitude, takes_astropy
 from sensmap.catalogues.reading import read_catalogue
+from sensmap.compiled.blas import one_blas_thread
 from sensmap.coverage.reading import CoverageSource, checked_quantity, read_coverage
 from sensmap.errors import SensmapError
 from sensmap.io.tables import TableSource
@@ -50,6 +51,7 @@ from sensmap.population.xlf_results import (
 
 
 @takes_astropy
+@one_blas_thread()
 def luminosity_function(
     catalogue: TableSource,
     *,

@@ -1,6 +1,7 @@
 """Detection by a maximum-likelihood fit of the PSF, as emldetect and ermldet do."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from sensmap.calibration.choice import MEASURED, Calibration
 from sensmap.calibration.grid_files import load_calibration
+from sensmap.compiled.blas import one_blas_thread
 from sensmap.errors import SensmapError
 from sensmap.io.outputs import header_text
 from sensmap.maps.curves import Curve
@@ -78,7 +80,10 @@ class PsfFit(Method):
     ) -> LimitMaps:
         for extent in self.extents:  # A bad one is refused before any is solved.
             extent.check(field)
-        return solve_limits(field, curves=curves, pixel_area=pixel_area, **self._settings, **how)
+        with one_blas_thread() if self.extents else nullcontext():
+            return solve_limits(
+                field, curves=curves, pixel_area=pixel_area, **self._settings, **how
+            )
 
     def limits_at(
         self, field: Field, pixels: NDArray[np.integer], curves: Sequence[Curve], **how: Any
