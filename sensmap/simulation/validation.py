@@ -6,7 +6,8 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
-from sensmap.coverage.coverage import band_union, energy_words
+from sensmap.coverage.coverage import energy_words
+from sensmap.coverage.field_crowding import observed_band
 from sensmap.errors import SensmapError
 from sensmap.maps.curves import MEAN, Curve, requested_curves
 from sensmap.maps.methods.psf_fit import psf_fit_of
@@ -59,8 +60,7 @@ def validation_table(setup: Setup, fits: int | None, seed: int, threads: int | N
     table = Table(rows=rows, names=("CURVE", "PIXELS", "N_PIXELS", "PROMISED", "MEASURED", "ERROR"))
     table.meta = {"DETML": setup.detml, "CALIB": setup.calibration.name, "FITS": fits, "SEED": seed}
     table.meta |= {key: value for key, value, _ in setup.method.cards() if key.startswith("EXT")}
-    bands = [image.band and (image.band.low, image.band.high) for image in setup.observation.inputs]
-    if band := band_union(bands):
+    if band := observed_band(setup.observation):
         table.meta["ENERGIES"] = energy_words(band)
     return table
 
