@@ -62,7 +62,8 @@ def observed(w, **options):
 
 
 def agn(w, **options):
-    return call(w.agn, coverage=w.maps, flux_column="FLUX", **options)
+    # The mock has fewer faint sources than a real sky, which shows in 20,000.
+    return call(w.agn, coverage=w.maps, flux_column="FLUX", allow_mismatch=True, **options)
 
 
 def stamp(w):
@@ -198,7 +199,8 @@ def time_command(job: Job, workload: Workload) -> tuple[float, float]:
     words, options = job.arguments(workload)
     options = ({"output": workload.folder / job.output} if job.output else {}) | options
     for name, value in options.items():
-        words += ["--" + OPTION_NAMES.get(name, name).replace("_", "-"), *np.ravel(value)]
+        words.append("--" + OPTION_NAMES.get(name, name).replace("_", "-"))
+        words += [] if value is True else list(np.ravel(value))
     program = [MAKE] if job.command == MAKE else ["sensmap", job.command]
     program[0] = Path(sys.executable).with_name(program[0])
     launch = [sys.executable, "-c", LAUNCHER, *program, *words, "--overwrite"]
