@@ -189,20 +189,20 @@ class Catalogue:
 
     def bound(self, condition: Condition) -> float:
         """A condition's number, which is in its column's unit, as `amplitudes` or `positions`."""
+        if (role := self.role(condition.column)) == "amplitude":
+            return self.amplitude_bound(condition)
         own, number = column(self.table, condition.column, source=self.name), _number(condition)
-        if (role := self.role(condition.column)) not in ("amplitude", "position"):
+        if role != "position" or names.is_in_pixels(own):
             return number
         alone = Table({own.info.name: [number]}, units=[own.unit])
-        if role == "position":
-            is_angle = not names.is_in_pixels(own)
-            name = own.info.name
-            return (
-                float(angles.degrees(alone, name, self.name, is_ra=False)[0])
-                if is_angle
-                else number
-            )
+        return float(angles.degrees(alone, own.info.name, self.name, is_ra=False)[0])
+
+    def amplitude_bound(self, condition: Condition) -> float:
+        """`bound`, for a column that holds amplitudes whatever its name."""
+        own, number = column(self.table, condition.column, source=self.name), _number(condition)
         # Only the whole column shows whether it holds logarithms.
         alone = Table({own.info.name: np.r_[number, self.numbers(own.info.name)]}, units=[own.unit])
+        alone[own.info.name].info.meta = own.info.meta
         return float(amplitude_column(alone, own.info.name, source=self.name)[0])
 
     def require_distinct(self) -> None:

@@ -13,7 +13,8 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from sensmap.catalogues.joining import NewColumns, joined_table
-from sensmap.coverage.coverage import band_union, energy_words
+from sensmap.coverage.coverage import energy_words
+from sensmap.coverage.field_crowding import observed_band
 from sensmap.errors import SensmapError
 from sensmap.io.images import read_image
 from sensmap.io.progress import progress_bar
@@ -144,7 +145,7 @@ class _Agreement:
             self._seen[digest] = name
         self.notes |= dict.fromkeys(observation.notes)
         images = observation.inputs
-        energies = band_union((i.band.low, i.band.high) if i.band else None for i in images)
+        energies = observed_band(observation)
         equipment = sorted({f"{image.camera} {image.filter} {image.band}" for image in images})
         if self._first is None:
             self._first = name, equipment

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from enum import Enum
 
 import numpy as np
-from astropy.table import Table
 from numpy.typing import NDArray
 
 from sensmap.catalogues import names
@@ -69,7 +68,8 @@ def classify(
     if is_column(flux_column):
         # The areas go by total counts, so a cut in those on the chip is no cut in theirs.
         if is_low and not names.ON_CHIP.fullmatch(name):
-            return Cut(text, Cuts.MIN_FLUX, low=_flux_bound(catalogue, text, name))
+            low = catalogue.amplitude_bound(condition)
+            return Cut(text, Cuts.MIN_FLUX, low=low if 0 <= low < np.inf else 0.0)
         return Cut(text, Cuts.AMPLITUDE)
     if is_column(detml_column):
         return Cut(text, Cuts.LIKELIHOOD)
@@ -92,18 +92,6 @@ def classify(
             if other and _rank_alike(catalogue.numbers(name), catalogue.numbers(other)):
                 return Cut(text, cuts)
     return Cut(text, Cuts.POPULATION)
-
-
-def _flux_bound(catalogue: Catalogue, text: str, name: str) -> float:
-    """In the coverage's unit, whether the column is linear or logarithmic, and in any unit."""
-    catalogue.where(text)  # It refuses a bound that is no number.
-    bound, own = float(parse_condition(text).value or 0), catalogue.table[name]
-    # Only the whole column shows whether it holds logarithms.
-    table = Table({name: np.r_[bound, catalogue.numbers(name)]}, units=[own.unit])
-    table[name].info.meta = own.info.meta
-    found = Catalogue(table, catalogue.name, np.arange(len(table))).amplitudes(name)
-    assert found is not None
-    return float(np.nan_to_num(found.values[0]))
 
 
 def _rank_alike(first: NDArray, second: NDArray) -> bool:
