@@ -7,7 +7,6 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from sensmap.compiled.cache_key import source_digest
@@ -19,19 +18,19 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract"},
     "no_cfunc_wrapper": True,
+    # Without reference counts, handing arrays down a chain of calls costs nothing.
+    "_nrt": False,
 }
-# Without reference counts, handing arrays down a chain of calls costs nothing.
-_CALLEE_OPTIONS = {"_nrt": False, "pipeline_class": CalleeCompiler, **_OPTIONS}
+_CALLEE_OPTIONS = {"pipeline_class": CalleeCompiler, **_OPTIONS}
 
 
 class _QuickCache(FunctionCache):
     """Loads a kernel without first importing all that numba could compile, scipy.linalg included.
 
-    That takes longer than a field's map. Machine code needs only numba's runtime.
+    That takes longer than a field's map.
     """
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
         return self._load_overload(sig, target_context)
 
 
@@ -49,7 +48,7 @@ def shared(function: Function) -> Function:
 
     It must neither allocate nor return an array.
     """
-    return cast(Function, register_jitable(**_CALLEE_OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=False, **_CALLEE_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:

@@ -8,13 +8,14 @@ processor has. Loads and stores check no bounds: callers pad their arrays.
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
 from numpy.typing import NDArray
 
 from sensmap.compiled.jit import inlined
@@ -75,17 +76,16 @@ def _call(builder: Any, name: str, result: Any, *values: Any, flags: tuple = ())
 def _define(function: Any, arity: int, result: Any, build: Callable[..., Any]) -> None:
     """Teach numba `function` for vectors, and for vectors mixed with numbers."""
 
-    def result_type(*arguments: Any) -> Any:
-        known = all(isinstance(argument, (_VectorType, types.Number)) for argument in arguments)
-        return result if known and any(isinstance(a, _VectorType) for a in arguments) else None
+    @infer_global(function)
+    class Typer(AbstractTemplate):
+        metadata: ClassVar = {"target": "cpu"}  # So it is tried before all those for numbers.
 
-    # numba reads the number of arguments from the typer's signature.
-    typers = (
-        lambda a: result_type(a),
-        lambda a, b: result_type(a, b),
-        lambda a, b, c: result_type(a, b, c),
-    )
-    type_callable(function)(lambda context: typers[arity - 1])
+        def generic(self, arguments: tuple, _: Any) -> Any:
+            if any(isinstance(argument, _VectorType) for argument in arguments) and all(
+                isinstance(argument, (_VectorType, types.Number)) for argument in arguments
+            ):
+                return result(*arguments)
+            return None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values, signature.args, strict=True)
@@ -154,13 +154,15 @@ def held(builder: Any, value: Any, low: float, high: float) -> Any:
 
 
 def _polynomial(builder: Any, x: Any, function: Callable, domain: list[float], degree: int) -> Any:
-    """Horner's form of the Chebyshev interpolant of `function`."""
+    """The Chebyshev interpolant of `function`, in Estrin's form, whose steps can overlap."""
     series = np.polynomial.Chebyshev.interpolate(function, degree, domain)
-    highest, *others = series.convert(kind=np.polynomial.Polynomial).coef[::-1]
-    value = constant(highest)
-    for coefficient in others:
-        value = multiply_add(builder, value, x, constant(coefficient))
-    return value
+    terms = [constant(c) for c in series.convert(kind=np.polynomial.Polynomial).coef]
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        odd_one = terms[len(terms) // 2 * 2 :]
+        terms = [multiply_add(builder, high, x, low) for low, high in pairs] + odd_one
+        x = builder.fmul(x, x)
+    return terms[0]
 
 
 MANTISSA_BITS = 23

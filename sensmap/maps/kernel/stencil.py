@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.compiled.jit import inlined, shared
-from sensmap.compiled.lanes import WIDTH, Lanes, aligned, load, store
+from sensmap.compiled.lanes import WIDTH, Lanes, aligned, load, splat, store
 from sensmap.maps.kernel.stamps import SLOPE_X, SLOPE_Y, VALUE, Stamps
 
 
@@ -61,16 +61,13 @@ def _parabola(
     stamps: Stamps, stencil: Stencil, tile: int, values: NDArray, image: int, at: tuple
 ) -> tuple[Lanes, Lanes, Lanes]:
     """The coefficients along the row of ``values[image, node, *at]``."""
-
-    def column(index: int) -> Lanes:
-        below = load(values, (image, stamps.node_index[tile, index], *at))
-        middle = load(values, (image, stamps.node_index[tile, index + 3], *at))
-        above = load(values, (image, stamps.node_index[tile, index + 6], *at))
-        return (
-            middle + stencil.weights[0] * (below - middle) + stencil.weights[1] * (above - middle)
-        )
-
-    left, middle, right = column(0), column(1), column(2)
+    left = middle = right = splat(0)
+    for column in range(3):
+        below = load(values, (image, stamps.node_index[tile, column], *at))
+        level = load(values, (image, stamps.node_index[tile, column + 3], *at))
+        above = load(values, (image, stamps.node_index[tile, column + 6], *at))
+        level += stencil.weights[0] * (below - level) + stencil.weights[1] * (above - level)
+        left, middle, right = middle, right, level
     return middle, 0.5 * (right - left), 0.5 * (right + left) - middle
 
 
@@ -79,16 +76,16 @@ def psf_at(
     stencil: Stencil, image: int, part: int, pair: int, across: Lanes
 ) -> tuple[Lanes, Lanes]:
     """One part at both pixels of a pair, for sources at these places across the tile, −1 to 1."""
-
-    def at(side: int) -> Lanes:
-        terms = stencil.parabolas
-        linear = terms[image, side, part, 1, pair] + across * terms[image, side, part, 2, pair]
-        return terms[image, side, part, 0, pair] + across * linear
-
-    own = at(0)
+    own = _side_at(stencil.parabolas, image, 0, part, pair, across)
     if stencil.parabolas.shape[1] > 1:
-        return own, at(1)
+        return own, _side_at(stencil.parabolas, image, 1, part, pair, across)
     return own, own if part == VALUE else -own
+
+
+@inlined
+def _side_at(terms: NDArray, image: int, side: int, part: int, pair: int, across: Lanes) -> Lanes:
+    linear = terms[image, side, part, 1, pair] + across * terms[image, side, part, 2, pair]
+    return terms[image, side, part, 0, pair] + across * linear
 
 
 @inlined
