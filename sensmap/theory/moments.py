@@ -23,25 +23,40 @@ _SINGULAR = 1e-5
 _TERMS_AT_ONCE = 8192
 
 
+class PixelTerms(NamedTuple):
+    """One pixel of a disc. With u = s/b, `ux` and `uy` are u's derivatives in the position."""
+
+    b: Lanes
+    u: Lanes
+    ux: Lanes
+    uy: Lanes
+    log_ratio: Lanes  # L
+    inverse: Lanes  # b/μ
+
+
 class FisherSums(NamedTuple):
-    """Sums over a disc. Derivatives are taken in ln(amplitude), x and y."""
+    """Sums over a disc: six each of order 0, 1 and 2 in s′, the derivative in x or y.
+
+    `source_spread` and the skews give the slopes of the others in ln(amplitude).
+    """
 
     mean: Lanes  # 2 Σ (μL − s)
     spread: Lanes  # Σ μL²
     score: Lanes  # g_S = Σ sL
     information: Lanes  # I_SS = Σ s²/μ
+    source_spread: Lanes  # Σ sL²
+    skew: Lanes  # Σ s³/μ²
+
     score_x: Lanes  # Σ s′L
     score_y: Lanes
     cross_x: Lanes  # H = Σ s′s/μ
     cross_y: Lanes
+    skew_x: Lanes  # Σ s′s²/μ²
+    skew_y: Lanes
+
     position_xx: Lanes  # K = Σ s′s′/μ
     position_xy: Lanes
     position_yy: Lanes
-    # These give the slopes of the others in amplitude.
-    source_spread: Lanes  # Σ sL²
-    skew: Lanes  # Σ s³/μ²
-    skew_x: Lanes  # Σ s′s²/μ²
-    skew_y: Lanes
     skew_xx: Lanes  # Σ s′s′s/μ²
     skew_xy: Lanes
     skew_yy: Lanes
@@ -64,10 +79,13 @@ def _mean_term(b: Lanes, u: Lanes, log_ratio: Lanes) -> Lanes:
 
 
 @inlined
-def add_pixel(sums: FisherSums, b: Lanes, u: Lanes, ux: Lanes, uy: Lanes) -> FisherSums:
-    """Add a pixel with background b, u = s/b, and u's derivatives in the source's position."""
-    log_ratio = np.log1p(u)
-    inverse = 1 / (1 + u)
+def pixel_terms(b: Lanes, u: Lanes, ux: Lanes, uy: Lanes) -> PixelTerms:
+    return PixelTerms(b, u, ux, uy, np.log1p(u), 1 / (1 + u))
+
+
+@inlined
+def add_pixel(sums: FisherSums, pixel: PixelTerms) -> FisherSums:
+    b, u, ux, uy, log_ratio, inverse = pixel
     s, sx, sy = b * u, b * ux, b * uy
     source_share = u * inverse
     score, information = s * log_ratio, s * source_share
@@ -77,17 +95,17 @@ def add_pixel(sums: FisherSums, b: Lanes, u: Lanes, ux: Lanes, uy: Lanes) -> Fis
         sums.spread + (b * log_ratio + score) * log_ratio,
         sums.score + score,
         sums.information + information,
+        sums.source_spread + score * log_ratio,
+        sums.skew + information * source_share,
         sums.score_x + sx * log_ratio,
         sums.score_y + sy * log_ratio,
         sums.cross_x + cross_x,
         sums.cross_y + cross_y,
+        sums.skew_x + cross_x * source_share,
+        sums.skew_y + cross_y * source_share,
         sums.position_xx + sx * vx,
         sums.position_xy + sx * vy,
         sums.position_yy + sy * vy,
-        sums.source_spread + score * log_ratio,
-        sums.skew + information * source_share,
-        sums.skew_x + cross_x * source_share,
-        sums.skew_y + cross_y * source_share,
         sums.skew_xx + cross_x * vx,
         sums.skew_xy + cross_x * vy,
         sums.skew_yy + cross_y * vy,
@@ -210,7 +228,8 @@ def conditional_variance(
     nothing, squared = FisherSums(*[0.0] * len(FisherSums._fields)), weights**2
 
     def variance(amplitudes: NDArray) -> NDArray:
-        terms = add_pixel(nothing, b, *(amplitudes * (stamp / b) for stamp in stamps))
+        pixels = pixel_terms(b, *(amplitudes * (stamp / b) for stamp in stamps))
+        terms = add_pixel(nothing, pixels)
         return fit_position(*fit_amplitude(FisherSums(*(term @ squared for term in terms))))
 
     return _for_each(amplitude, variance, len(b))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sensmap.compiled.jit import shared
+from sensmap.compiled.jit import inlined, shared
 from sensmap.compiled.lanes import (
     WIDTH,
     Lanes,
@@ -33,7 +33,7 @@ from sensmap.maps.kernel.stencil import (
     reach_ring,
     total_at,
 )
-from sensmap.theory.moments import TINY, FisherSums, add_pixel
+from sensmap.theory.moments import TINY, FisherSums, PixelTerms, add_pixel, pixel_terms
 
 # Bounds on the wings' share of μ₃ₚ, and on that share times their u². The first limits the error
 # from leaving them out of the position's sums; the second keeps μ₃ₚ within 2e-4.
@@ -65,6 +65,7 @@ class Segment(NamedTuple):
     stencil: Stencil
     wings: NDArray[np.float32]  # by image: Σ bx² and Σ bx³ beyond each ring, with x = ep/b
     discs: NDArray[np.float32]
+    ring: NDArray[np.float32]  # the `PixelTerms` of the ring that is being added
 
 
 def new_segment(block: Block) -> Segment:
@@ -75,6 +76,7 @@ def new_segment(block: Block) -> Segment:
         stencil=new_stencil(block.stamps),
         wings=aligned(images, rings, 2, WIDTH),
         discs=aligned(images, len(DiscSums._fields), WIDTH),
+        ring=aligned(2 * RING, len(PixelTerms._fields), WIDTH),
     )
 
 
@@ -164,7 +166,9 @@ def sum_disc(block: Block, segment: Segment, image: int, rate: Lanes) -> FisherS
                 pixel = centre + block.offsets[side, pair]
                 b = load(block.planes, (image, 0, pixel))
                 scale = rate * load(block.planes, (image, 1, pixel))
-                sums = add_pixel(sums, b, scale * p[side], scale * px[side], scale * py[side])
+                terms = b, scale * p[side], scale * px[side], scale * py[side]
+                store(segment.ring, 2 * rank + side, terms)
+        sums = _add_ring(sums, segment.ring)
         second = load(segment.wings, (image, ring, 0))
         wing_mean = rate * rate * second  # an upper bound on their part of μ₃ₚ
         wing_ratio = np.fmax(rate * load(segment.wings, (image, ring, 1)) / second, 1e-3)
@@ -175,4 +179,24 @@ def sum_disc(block: Block, segment: Segment, image: int, rate: Lanes) -> FisherS
         if not any_lane(wing_mean * weight > sums.mean):
             break
     wing_ratio = np.fmin(wing_ratio, 1e3)
-    return add_pixel(sums, wing_mean / (wing_ratio * wing_ratio), wing_ratio, zero, zero)
+    wings = pixel_terms(wing_mean / (wing_ratio * wing_ratio), wing_ratio, zero, zero)
+    return add_pixel(sums, wings)
+
+
+@inlined
+def _add_ring(sums: FisherSums, ring: NDArray) -> FisherSums:
+    """Complete the ring's `PixelTerms` from their first four, and add them.
+
+    One loop for all this would not fit AVX2's registers, and would take half as long again. LLVM
+    drops the sums that a loop does not keep.
+    """
+    for pixel in range(2 * RING):
+        store(ring, pixel, pixel_terms(*load_record(ring, pixel, PixelTerms)[:4]))
+    first = second = third = sums
+    for pixel in range(2 * RING):
+        first = add_pixel(first, load_record(ring, pixel, PixelTerms))
+    for pixel in range(2 * RING):
+        second = add_pixel(second, load_record(ring, pixel, PixelTerms))
+    for pixel in range(2 * RING):
+        third = add_pixel(third, load_record(ring, pixel, PixelTerms))
+    return FisherSums(*first[:6], *second[6:12], *third[12:])
