@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from sensmap.compiled.cache_key import source_digest
@@ -31,23 +32,34 @@ class _QuickCache(FunctionCache):
     """
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        if numba.types.NumPyRandomGeneratorType in map(type, sig):
+            rtsys.initialize(target_context)
         return self._load_overload(sig, target_context)
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It is cached on disk and releases the GIL."""
+    """Compile a function that Python calls. It is cached on disk and releases the GIL.
+
+    It cannot allocate or hold a closure, so its caller gives it any working memory.
+    """
+    return _compiled(function, _OPTIONS)
+
+
+def random_kernel(function: Function) -> Function:
+    """A `kernel` that takes a numpy `Generator`, for which numba must count references."""
+    return _compiled(function, _OPTIONS | {"_nrt": True})
+
+
+def _compiled(function: Function, options: dict[str, Any]) -> Function:
     function.__qualname__ += f"_{source_digest(function.__module__)}"  # names the cache's files
-    compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **options)(function)
     with suppress(RuntimeError):  # Where no folder is writable, every run compiles.
         compiled._cache = _QuickCache(function)
     return cast(Function, compiled)
 
 
 def shared(function: Function) -> Function:
-    """Let kernels call a function, which stays plain Python for everyone else.
-
-    It must neither allocate nor return an array.
-    """
+    """Let kernels call a function, which stays plain Python for everyone else."""
     return cast(Function, register_jitable(forceinline=False, **_CALLEE_OPTIONS)(function))
 
 

@@ -55,7 +55,8 @@ def fit_background(canvas: Canvas, parts: Parts, scales: Scales) -> None:
         if (is_plain := abs(factor - 1) < 0.1).any() and not is_plain.all():
             levels = _fit_levels(sums * is_plain, levels)
             factor = _structure(sums[0], np.tensordot(levels, sums[1:], 1), scales)
-        _fill(parts, image, levels, np.pad(factor, 1, "edge"), canvas.background[image])
+        factor = np.pad(factor, 1, "edge")
+        _fill(parts, image, levels, factor, np.empty_like(factor[0]), canvas.background[image])
 
 
 def _fit_levels(sums: NDArray, fallback: NDArray | None = None) -> NDArray[np.float64]:
@@ -127,10 +128,15 @@ def _sum_cells(canvas: Canvas, parts: Parts, image: int, sums: NDArray) -> None:
 
 
 @kernel
-def _fill(parts: Parts, image: int, levels: NDArray, factor: NDArray, out: NDArray) -> None:
-    """`factor` has a border of one cell, and is interpolated between the cells' centres."""
+def _fill(
+    parts: Parts, image: int, levels: NDArray, factor: NDArray, between: NDArray, out: NDArray
+) -> None:
+    """`factor` has a border of one cell, and is interpolated between the cells' centres.
+
+    `between` is working memory for one of its rows.
+    """
     step, vignetted, flat = np.float32(1 / parts.cell), np.float32(levels[0]), np.float32(levels[1])
-    half, between = np.float32(0.5), np.empty(factor.shape[1], np.float32)
+    half = np.float32(0.5)
     for y in range(len(out)):
         v = (y + 0.5) * step + 0.5
         for cell in range(len(between)):

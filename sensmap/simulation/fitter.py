@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sensmap.compiled.jit import kernel
+from sensmap.compiled.jit import kernel, random_kernel
 from sensmap.compiled.lanes import load, total
 from sensmap.compiled.threads import run_in_threads
 from sensmap.simulation.climb import climb
@@ -65,7 +65,7 @@ def _as_fits(scene: Scene, fitted: NDArray[np.float64]) -> Fits:
     return Fits(counts, counts / scene.counts_per_rate, delta_c, x, y)
 
 
-@kernel
+@random_kernel
 def _simulate(
     scene: Scene,
     photons: Photons,

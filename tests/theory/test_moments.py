@@ -11,7 +11,13 @@ from sensmap import (
     dispersion_correction,
     mean_correction,
 )
-from sensmap.theory.moments import FisherSums, add_pixel, amplitude_slopes, fit_amplitude, pixel_terms
+from sensmap.theory.moments import (
+    FisherSums,
+    add_pixel,
+    amplitude_slopes,
+    fit_amplitude,
+    pixel_terms,
+)
 
 Y, X = np.mgrid[-7:8, -7:8]
 PSF = np.exp(-(X**2 + Y**2) / 8) / (8 * np.pi)
@@ -96,7 +102,9 @@ def test_the_slopes_in_amplitude_are_those_of_the_values(log_b, log_amplitude, e
 
     def at(shift):
         u = 10 ** (log_amplitude - log_b) * np.exp(shift) * np.array([PSF, *GRADIENT])[:, kept]
-        terms = add_pixel(FisherSums(*np.zeros(len(FisherSums._fields))), pixel_terms(10**log_b, *u))
+        terms = add_pixel(
+            FisherSums(*np.zeros(len(FisherSums._fields))), pixel_terms(10**log_b, *u)
+        )
         sums = FisherSums(*np.sum(terms, axis=1))
         variance, block = fit_amplitude(sums)
         return np.hstack([variance, block]), np.hstack(amplitude_slopes(sums, block))

@@ -129,7 +129,9 @@ def _add_image(
             radius, widest = load(radii, (y, x)), np.float32(0)
             for lane in range(WIDTH):
                 widest = max(widest, radii[y, x + lane])
-            inside = np.searchsorted(squares, widest * widest, side="right")
+            inside = 0
+            while inside < len(squares) and squares[inside] <= widest * widest:
+                inside += 1
             for at in range(0, inside, WIDTH):
                 first = load(stamps, (a, at)) * (1 - up) + load(stamps, (c, at)) * up
                 last = load(stamps, (b, at)) * (1 - up) + load(stamps, (d, at)) * up
