@@ -46,7 +46,7 @@ def solve(field, detml=6, percentiles=(), completeness=(), calibration=NONE, **m
 
 
 def unit_area(field):
-    return lambda rows: np.ones(field.shape)[rows]
+    return lambda *window: np.ones(field.shape)[window]
 
 
 def some_pixels(maps, count, seed=0):

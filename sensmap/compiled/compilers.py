@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import binding as llvm
 from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import CompilerBase
+from numba.core.compiler import Compiler, CompilerBase
 from numba.core.compiler_machinery import PassManager
 
 _PASSES = (
@@ -35,12 +35,14 @@ class _Library(JITCodeLibrary):
             needed = self._linking_libraries + library._linking_libraries
             self._linking_libraries = list(dict.fromkeys(needed))
 
+
+class _LeanLibrary(_Library):
     def _optimize_functions(self, module: Any) -> None:
         """The passes over the whole module will do all of this."""
         module.data_layout = self._codegen._data_layout
 
 
-class _KernelLibrary(_Library):
+class _KernelLibrary(_LeanLibrary):
     def _optimize_final_module(self) -> None:
         # No other kernel links to these copies, so LLVM may drop their unused arguments.
         for function in self._final_module.functions:
@@ -58,7 +60,7 @@ class _KernelLibrary(_Library):
         return llvm.parse_assembly(f'define void @"{entry}"() {{ ret void }}')
 
 
-class _CalleeLibrary(_Library):
+class _CalleeLibrary(_LeanLibrary):
     """It never reaches the execution engine, so it has no address and no environment there."""
 
     codegen = SimpleNamespace(set_env=lambda name, environment: None)
@@ -80,8 +82,10 @@ class _Compiler(CompilerBase):
 
 
 class KernelCompiler(_Compiler):
+    library: type[_Library] = _KernelLibrary
+
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         was_collecting = gc.isenabled()
         gc.disable()  # Searching the compiler's many objects for cycles takes a tenth of its time.
@@ -90,6 +94,12 @@ class KernelCompiler(_Compiler):
         finally:
             if was_collecting:
                 gc.enable()
+
+
+class CountingCompiler(KernelCompiler):
+    """With all of numba's passes. Without them, reference counts would leak, and be slow."""
+
+    library, define_pipelines = _Library, Compiler.define_pipelines
 
 
 class CalleeCompiler(_Compiler):

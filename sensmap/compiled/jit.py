@@ -11,7 +11,7 @@ from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from sensmap.compiled.cache_key import source_digest
-from sensmap.compiled.compilers import CalleeCompiler, KernelCompiler
+from sensmap.compiled.compilers import CalleeCompiler, CountingCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,17 +42,17 @@ def kernel(function: Function) -> Function:
 
     It cannot allocate or hold a closure, so its caller gives it any working memory.
     """
-    return _compiled(function, _OPTIONS)
+    return _compiled(function, pipeline_class=KernelCompiler)
 
 
 def random_kernel(function: Function) -> Function:
     """A `kernel` that takes a numpy `Generator`, for which numba must count references."""
-    return _compiled(function, _OPTIONS | {"_nrt": True})
+    return _compiled(function, pipeline_class=CountingCompiler, _nrt=True)
 
 
-def _compiled(function: Function, options: dict[str, Any]) -> Function:
+def _compiled(function: Function, **options: Any) -> Function:
     function.__qualname__ += f"_{source_digest(function.__module__)}"  # names the cache's files
-    compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **options)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS | options)(function)
     with suppress(RuntimeError):  # Where no folder is writable, every run compiles.
         compiled._cache = _QuickCache(function)
     return cast(Function, compiled)

@@ -8,7 +8,7 @@ processor has. Loads and stores check no bounds: callers pad their arrays.
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -78,7 +78,8 @@ def _define(function: Any, arity: int, result: Any, build: Callable[..., Any]) -
 
     @infer_global(function)
     class Typer(AbstractTemplate):
-        metadata: ClassVar = {"target": "cpu"}  # So it is tried before all those for numbers.
+        # So it is tried before all those for numbers.
+        metadata = {"target": "cpu"}  # noqa: RUF012
 
         def generic(self, arguments: tuple, _: Any) -> Any:
             if any(isinstance(argument, _VectorType) for argument in arguments) and all(
@@ -156,7 +157,7 @@ def held(builder: Any, value: Any, low: float, high: float) -> Any:
 def _polynomial(builder: Any, x: Any, function: Callable, domain: list[float], degree: int) -> Any:
     """The Chebyshev interpolant of `function`, in Estrin's form, whose steps can overlap."""
     series = np.polynomial.Chebyshev.interpolate(function, degree, domain)
-    terms = [constant(c) for c in series.convert(kind=np.polynomial.Polynomial).coef]
+    terms = [constant(c) for c in series.convert(kind=np.polynomial.Polynomial).coef.tolist()]
     while len(terms) > 1:
         pairs = zip(terms[::2], terms[1::2], strict=False)
         odd_one = terms[len(terms) // 2 * 2 :]

@@ -1,6 +1,6 @@
 """Sky coverage: the area that is sensitive to each amplitude."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,20 +8,21 @@ from numpy.typing import NDArray
 
 from sensmap.compiled.jit import kernel
 from sensmap.compiled.lanes import WIDTH, load, load_record, splat, store, total
+from sensmap.compiled.threads import run_in_threads
 from sensmap.coverage.hdus import Columns
 from sensmap.coverage.histogram import AreaHistogram, step_columns
 from sensmap.coverage.response import ResponseMatrix
 from sensmap.errors import SensmapError
-from sensmap.maps.limits import PixelArea
 from sensmap.maps.pixel_kinds import PixelKinds
 from sensmap.maps.selection import Selection, detection_probability, fitted_probit, pass_probability
+from sensmap.sky.pixel_areas import PixelArea
 from sensmap.theory.normal import normal_cdf
 
 _ROWS_PER_DECADE = 10
 # Rows are added until interpolating a probability column errs by less than this share of the
 # total area, and by less than 0.5% of its own value.
 _SMOOTH_TOLERANCE = 5e-4
-_PIXELS_AT_ONCE = 2**20
+_PIXELS_AT_ONCE = 2**18
 _RESPONSE_PER_DECADE = 40
 
 
@@ -33,14 +34,25 @@ def coverage_table(
     Limits that are not positive and finite mean no data. Without `sums`, the last two columns are
     left out.
     """
-    height, width = next(iter(limits.values())).shape
-    step, parts = max(_PIXELS_AT_ONCE // width, 1), {name: list[AreaHistogram]() for name in limits}
-    for start in range(0, height, step):
+    return histogram_table(sum_by_limit([limits], pixel_area, threads=1)[0], sums)
+
+
+def sum_by_limit(
+    groups: Sequence[Mapping[str, NDArray[np.floating]]], pixel_area: PixelArea, threads: int | None
+) -> list[dict[str, AreaHistogram]]:
+    """The histogram of each image in each group, in one pass over their common grid."""
+    images = [image for limits in groups for image in limits.values()]
+    height, width = images[0].shape
+    step = max(_PIXELS_AT_ONCE // width, 1)
+
+    def of_band(start: int) -> list[AreaHistogram]:
         band = slice(start, min(start + step, height))
         area = pixel_area(band)
-        for name, image in limits.items():
-            parts[name].append(AreaHistogram.of_pixels(image[band], area))
-    return histogram_table({name: AreaHistogram.merge(each) for name, each in parts.items()}, sums)
+        return [AreaHistogram.of_pixels(image[band], area) for image in images]
+
+    bands = run_in_threads(of_band, range(0, height, step), threads)
+    merged = map(AreaHistogram.merge, zip(*bands, strict=True))
+    return [{name: next(merged) for name in limits} for limits in groups]
 
 
 def histogram_table(histograms: Mapping[str, AreaHistogram], sums: PixelKinds | None) -> Columns:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from functools import lru_cache
 
 import numpy as np
 from astropy import units
@@ -102,7 +103,8 @@ def standard_amplitudes(
     return values if scale == 1 else values * scale, shown, unit
 
 
-def exposure_scale(declared: object, where: str) -> tuple[float, str]:
+@lru_cache(maxsize=64)
+def exposure_scale(declared: str, where: str) -> tuple[float, str]:
     """The factor that brings an exposure map to ``s`` or ``cm2 s``, and which of the two."""
     unit = _without_events(declared)
     if unit.is_equivalent("cm2"):

@@ -26,13 +26,12 @@ from sensmap.maps.kernel.series import new_series
 from sensmap.maps.neighbours import OUTSHONE, among_neighbours
 from sensmap.maps.pixel_kinds import PixelKinds
 from sensmap.maps.selection import Selection, complete_at
+from sensmap.maps.sweep import Solved, Sweep
+from sensmap.sky.pixel_areas import PixelArea
 from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml
 
 MAX_DETML = 1e6
 MAX_IMAGES = 255
-
-#: The areas, in deg², of the pixels in a range of rows.
-PixelArea = Callable[[slice], NDArray[np.floating]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,47 +88,29 @@ def solve_limits(
     """
     question = _question(field, detml, curves, calibration, extent)
     planes = _curve_planes(curves)
-
-    def blank(*leading: int) -> NDArray[np.float32]:
-        return np.full((*leading, *field.shape), np.nan, np.float32)
-
+    sweep = Sweep(field)
     maps = LimitMaps(
-        counts={curve.name: blank() for curve in curves},
-        rate={curve.name: blank() for curve in curves if field.has_exposure},
-        r_eml=blank(),
+        counts={curve.name: sweep.image() for curve in curves},
+        rate={curve.name: sweep.image() for curve in curves if field.has_exposure},
+        r_eml=sweep.image(),
         n_images=np.zeros(field.shape, np.uint8),
         flags=np.zeros(field.shape, np.uint8),
         populations={},
-        selection=blank(len(Selection._fields)) if keep_selection else None,
+        selection=sweep.image(len(Selection._fields)) if keep_selection else None,
     )
 
-    def solve(plan: Plan) -> tuple[int, dict[str, PixelKinds]]:
+    def solve(plan: Plan) -> Solved:
         out = _solve_block(field, plan, calibration, extent, question, list(planes.values()))
+        inside, area = out[:, *plan.inside], np.zeros(out.shape[1:])
         if reported is not None:
-            np.copyto(out, _blank_planes(len(planes), (1, 1)), where=~reported[plan.window])
-        _copy_into(maps, plan, out, planes)
-        area = pixel_area(plan.window[0])[:, plan.window[1]]
-        selection = np.ascontiguousarray(out[solver.SELECTION : solver.CURVES])
-        sums = {"rate": PixelKinds.of_pixels(selection, area)} if field.has_exposure else {}
-        selection[0] *= out[solver.COUNTS_PER_RATE]
-        return plan.window[0].start, sums | {"counts": PixelKinds.of_pixels(selection, area)}
+            np.copyto(inside, _blank_planes(len(planes), (1, 1)), where=~reported[plan.window])
+        _copy_into(maps, plan, inside, planes)
+        area[plan.inside] = pixel_area(*plan.window)
+        return out[solver.SELECTION : solver.CURVES], out[solver.COUNTS_PER_RATE], area
 
-    parts: dict[str, list[PixelKinds]] = {"counts": []}
-    parts |= {"rate": []} if field.has_exposure else {}
-    finished = 0
     # Blocks are solved whole, so that regions change no digit of the pixels that they keep.
     plans = (p for p in plan_blocks(field) if reported is None or reported[p.window].any())
-    for row, sums in run_in_threads(solve, plans, mixed_thread_count(threads)):
-        for quantity, part in parts.items():
-            part.append(sums[quantity])
-            if len(part) > 32:
-                part[:] = [PixelKinds.merge(part)]
-        if progress:
-            progress(row - finished)
-        finished = row
-    if progress:
-        progress(field.shape[0] - finished)
-    maps.populations.update({name: PixelKinds.merge(part) for name, part in parts.items()})
+    maps.populations.update(sweep.run(solve, plans, threads, progress))
     return maps
 
 
@@ -271,7 +252,7 @@ def _solve_block(
     question: solver.Question,
     rates: list[int],
 ) -> NDArray[np.float32]:
-    """The kernel's planes within the block's window, with the `rates` planes per second."""
+    """The kernel's planes, blank beyond `plan.inside`, with the `rates` planes per second."""
     block = load_block(extent.blurred(field) if extent else field, plan, calibration)
     out = _blank_planes(len(rates), block.wanted.shape)
     if extent is None or calibration.mean_rule == UNCORRECTED:
@@ -289,13 +270,13 @@ def _solve_block(
     for plane in rates:
         out[plane] /= block.exposure_unit
     out[solver.COUNTS_PER_RATE] *= block.exposure_unit
-    out = out[:, : plan.wanted.shape[0], : plan.wanted.shape[1]]
+    inside = out[:, *plan.inside]
     if not field.has_exposure:
-        doubtful = near_dips(field, plan.window) & (out[solver.N_IMAGES] > 0)
-        out[solver.FLAGS][doubtful] += Flag.UNKNOWN_EXPOSURE.value
+        doubtful = near_dips(field, plan.window) & (inside[solver.N_IMAGES] > 0)
+        inside[solver.FLAGS][doubtful] += Flag.UNKNOWN_EXPOSURE.value
     if field.neighbours is not None:
-        lit = _solve_block(field.lit, plan, calibration, extent, question, rates)
-        _allow_for_neighbours(out, lit, field.neighbours.rivals[plan.window], question)
+        lit = _solve_block(field.lit, plan, calibration, extent, question, rates)[:, *plan.inside]
+        _allow_for_neighbours(inside, lit, field.neighbours.rivals[plan.window], question)
     return out
 
 

@@ -1,6 +1,5 @@
 """Everything that a map is computed from, loaded from the options of `sensitivity_map`."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +21,7 @@ from sensmap.observation.loading import load_observation
 from sensmap.observation.locations import file_state, located, locations
 from sensmap.observation.records import Observation
 from sensmap.observation.requests import as_list, folder_counts
-from sensmap.sky.pixel_areas import pixel_areas
+from sensmap.sky.pixel_areas import PixelArea, pixel_areas
 from sensmap.sky.regions import region_mask
 
 #: The value of `sources` for an empty sky.
@@ -64,7 +63,7 @@ class Setup:
     method: Method
     curves: tuple[Curve, ...]
     reported: NDArray[np.bool_] | None
-    pixel_area: Callable[[slice], NDArray[np.float64]]
+    pixel_area: PixelArea
     options: dict[str, Any]
     files: dict[Path, tuple[int, int] | None]
     sky: SkyOptions

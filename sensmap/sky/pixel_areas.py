@@ -1,6 +1,6 @@
 """The true area of each pixel on the sky."""
 
-from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 from astropy.wcs import WCS
@@ -13,8 +13,14 @@ _NODE_SPACING_DEG = 0.1
 _MAX_NODES = 513
 
 
-def pixel_areas(wcs: WCS, shape: tuple[int, int]) -> Callable[[slice], NDArray[np.float64]]:
-    """Solid angles of an image's pixels, served a band of rows at a time.
+class PixelArea(Protocol):
+    """The areas in deg² of some rows of an image, or of a window. Threads may share it."""
+
+    def __call__(self, rows: slice, columns: slice = ..., /) -> NDArray[np.float64]: ...
+
+
+def pixel_areas(wcs: WCS, shape: tuple[int, int]) -> PixelArea:
+    """Solid angles of an image's pixels, served a part at a time.
 
     Parameters
     ----------
@@ -22,11 +28,6 @@ def pixel_areas(wcs: WCS, shape: tuple[int, int]) -> Callable[[slice], NDArray[n
         Any projection of the sky, or a detector frame, whose pixels all have one area.
     shape
         Rows and columns of the image.
-
-    Returns
-    -------
-    A function from a slice of rows to their areas in deg², of shape (rows, columns). Threads may
-    share it.
     """
     matrix = plane_matrix(wcs) / 3600
     nominal = abs(float(np.linalg.det(matrix)))
@@ -37,17 +38,16 @@ def pixel_areas(wcs: WCS, shape: tuple[int, int]) -> Callable[[slice], NDArray[n
         # Nodes beyond the limb of an all-sky map have no area of their own.
         at_nodes = np.where(np.isfinite(measured), measured, nominal)
 
-    columns = np.arange(shape[1])
-    node_rows = np.array([np.interp(columns, node_x, row) for row in at_nodes])
+    node_rows = np.array([np.interp(np.arange(shape[1]), node_x, row) for row in at_nodes])
     slopes = np.diff(node_rows, axis=0, append=node_rows[-1:])
     position = np.interp(np.arange(shape[0]), node_y, np.arange(node_y.size))
     below = position.astype(int)
     fraction = (position - below)[:, None]
 
-    def areas(rows: slice) -> NDArray[np.float64]:
-        band = slopes[below[rows]]
+    def areas(rows: slice, columns: slice = slice(None)) -> NDArray[np.float64]:
+        band = slopes[below[rows], columns]
         band *= fraction[rows]
-        band += node_rows[below[rows]]
+        band += node_rows[below[rows], columns]
         return band
 
     return areas

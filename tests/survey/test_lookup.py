@@ -17,7 +17,7 @@ def flux_limits(fit):
         detml=fit.method.detml,
         curves=fit.curves,
         calibration=fit.method.calibration,
-        pixel_area=lambda rows: np.ones(fit.field.shape)[rows],
+        pixel_area=lambda *window: np.ones(fit.field.shape)[window],
     )
     return maps.rate["MEAN"][fit.y, fit.x] / fit.rate_per_flux
 

@@ -14,13 +14,13 @@ from sensmap.maps.curves import Curve
 from sensmap.maps.field import Field
 from sensmap.maps.flags import LOW_ON_CHIP_FRACTION, Flag
 from sensmap.maps.kernel.blocks import Plan, plan_blocks, plan_pixels
-from sensmap.maps.limits import LimitMaps, PixelArea, PixelLimits
-from sensmap.maps.pixel_kinds import PixelKinds
+from sensmap.maps.limits import LimitMaps, PixelLimits
 from sensmap.maps.selection import Selection, counted_selection
+from sensmap.maps.sweep import Solved, Sweep
+from sensmap.sky.pixel_areas import PixelArea
 
 # Where the background alone is detected that often, a completeness limit is this share of MEAN.
 _FAINTEST = 1e-3
-_MERGED_AT_ONCE = 32
 _EXTRA_IMAGES = {
     "THRESHOLD": ("count", "the fewest counts in the aperture that are a detection"),
     "APERTURE_BKG": ("count", "the background in the aperture"),
@@ -40,18 +40,15 @@ def aperture_maps(
     progress: Callable[[int], object] | None = None,
 ) -> LimitMaps:
     """Limit maps for circles that hold `fraction` of the PSF, and a false-positive `chance`."""
-
-    def blank() -> NDArray[np.float32]:
-        return np.full(field.shape, np.nan, np.float32)
-
-    counts = {curve.name: blank() for curve in curves}
-    rate = {curve.name: blank() for curve in curves if field.has_exposure}
+    sweep = Sweep(field)
+    counts = {curve.name: sweep.image() for curve in curves}
+    rate = {curve.name: sweep.image() for curve in curves if field.has_exposure}
     extras: dict[str, tuple[NDArray, str | None, str]] = {
-        name: (blank(), *words) for name, words in _EXTRA_IMAGES.items()
+        name: (sweep.image(), *words) for name, words in _EXTRA_IMAGES.items()
     }
     n_images, flags = np.zeros(field.shape, np.uint8), np.zeros(field.shape, np.uint8)
 
-    def solve(plan: Plan) -> tuple[int, dict[str, PixelKinds]]:
+    def solve(plan: Plan) -> Solved:
         sums = aperture_sums(field, Cells.holding(*plan), fraction)
         threshold = threshold_counts(sums.background, chance)
         limits = _limits(sums, threshold, curves, chance)
@@ -62,24 +59,10 @@ def aperture_maps(
         filled += [(extra[0], values) for extra, values in zip(extras.values(), own, strict=True)]
         for image, values in filled:
             image[plan.window][plan.wanted] = values
-        area = pixel_area(plan.window[0])[:, plan.window[1]][plan.wanted]
-        selection = np.array(limits.selection)
-        kinds = {"rate": PixelKinds.of_pixels(selection, area)} if rate else {}
-        selection[0] *= sums.counts_per_rate
-        return plan.window[0].start, kinds | {"counts": PixelKinds.of_pixels(selection, area)}
+        area = pixel_area(*plan.window)[plan.wanted]
+        return np.array(limits.selection), sums.counts_per_rate, area
 
-    parts: dict[str, list[PixelKinds]] = {"counts": []} | ({"rate": []} if rate else {})
-    finished, advance = 0, progress or (lambda rows: None)
-    plans = plan_blocks(field, reported)
-    for row, kinds in run_in_threads(solve, plans, mixed_thread_count(threads)):
-        for quantity, part in parts.items():
-            part.append(kinds[quantity])
-            if len(part) > _MERGED_AT_ONCE:
-                part[:] = [PixelKinds.merge(part)]
-        advance(row - finished)
-        finished = row
-    advance(field.shape[0] - finished)
-    populations = {name: PixelKinds.merge(part) for name, part in parts.items()}
+    populations = sweep.run(solve, plan_blocks(field, reported), threads, progress)
     return LimitMaps(counts, rate, None, n_images, flags, populations, None, extras)
 
 

@@ -16,7 +16,7 @@ from sensmap.sky.pixels import Window
 
 # A block's PSF nodes take up to 100 bytes for each disc pixel, tile and image.
 _NODE_BUDGET = 50_000
-_WIDEST_BLOCK = 512
+_WIDEST_BLOCK = 1024
 # Counts per pixel. Smoothing leaves tails below this, where e/b would overflow a float32.
 _FAINTEST = np.float32(1e-30)
 
@@ -26,6 +26,11 @@ class Plan(NamedTuple):
 
     window: Window
     wanted: NDArray[np.bool_]
+
+    @property
+    def inside(self) -> Window:
+        """The window within the block's own arrays, which are padded."""
+        return slice(self.wanted.shape[0]), slice(self.wanted.shape[1])
 
 
 class Block(NamedTuple):
@@ -88,7 +93,7 @@ def load_block(field: Field, plan: Plan, calibration: Calibration) -> Block:
     # Small tiles at the right edge read a whole vector.
     shape = (TILE, -(-plan.wanted.shape[1] // TILE) * TILE + WIDTH)
     wanted = np.zeros(shape, bool)
-    wanted[: plan.wanted.shape[0], : plan.wanted.shape[1]] = plan.wanted
+    wanted[plan.inside] = plan.wanted
 
     reach, outwards = int(field.ecut), disc_pairs(field.ecut)
     planes, exposure_unit = _planes(field, corner, shape, reach)

@@ -27,10 +27,13 @@ _NODES = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)], float)
 # parameters change their bend there. The first probe sees the error along x, the second along y.
 _QUADRANT = np.array([(0.8, 1), (1, 0.8), (0.55, 0.55)])
 _PROBES = np.vstack([_QUADRANT * (x, y) for x in (-1, 1) for y in (-1, 1)])
-_NODES_AND_PROBES = np.vstack([_NODES, _PROBES])
 _PROBE_WEIGHTS = np.where(
     _NODES == 0, 1 - _PROBES[:, None] ** 2, _PROBES[:, None] * (_PROBES[:, None] + _NODES) / 2
 ).prod(axis=-1, dtype=np.float32)
+# From a tile's (x, y, width, height) to the x and y of each of those points.
+_TO_POINTS = np.hstack(
+    [np.vstack([np.eye(2), np.diag((point + 1) / 2)]) for point in np.vstack([_NODES, _PROBES])]
+)
 
 
 def choose_tiles(field: Field, wanted: NDArray, corner: tuple[int, int]) -> NDArray[np.int64]:
@@ -40,7 +43,8 @@ def choose_tiles(field: Field, wanted: NDArray, corner: tuple[int, int]) -> NDAr
     from there.
     """
     lefts = range(0, wanted.shape[1] - TILE + 1, TILE)
-    tiles = np.array([(x, 0, TILE, TILE) for x in lefts if wanted[:, x : x + TILE].any()])
+    in_use = wanted[:, : len(lefts) * TILE].any(axis=0).reshape(-1, TILE).any(axis=1)
+    tiles = np.array([(x, 0, TILE, TILE) for x in lefts])[in_use]
     finished = []
     while len(tiles):
         errors = np.zeros((len(tiles), len(_QUADRANT)), np.float32)
@@ -88,14 +92,10 @@ def _any(wanted: NDArray, left: int, top: int, width: int, height: int) -> bool:
 
 def tile_nodes(tiles: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """The positions of the tiles' nodes, each once, and which nine of them each tile has."""
-    positions = _positions(tiles, _NODES)
+    positions = (tiles @ _TO_POINTS[:, : _NODES.size]).reshape(-1, 2) - 0.5
     keys = positions[:, 0] * (TILE + 1) + positions[:, 1]
     _, first, index = np.unique(keys, return_index=True, return_inverse=True)
     return positions[first], index.reshape(len(tiles), -1)
-
-
-def _positions(tiles: NDArray, points: NDArray) -> NDArray[np.float64]:
-    return (tiles[:, None, :2] - 0.5 + tiles[:, None, 2:] * ((points + 1) / 2)).reshape(-1, 2)
 
 
 def _interpolation_errors(image: Image, tiles: NDArray, corner: tuple[int, int]) -> NDArray:
@@ -104,7 +104,7 @@ def _interpolation_errors(image: Image, tiles: NDArray, corner: tuple[int, int])
     if isinstance(psf, ExtendedPsf):  # Blurring so many probes would cost more than the map.
         damping = max(np.exp(-0.5 * psf.core_pixels(image.geometry)), 0.25)
         psf = psf.point
-    sources = _positions(tiles, _NODES_AND_PROBES) + corner
+    sources = (tiles @ _TO_POINTS).reshape(-1, 2) + np.subtract(corner, 0.5)
     fractions = psf.pixel_fractions(image.geometry, sources, _SAMPLED_OFFSETS)[:, 0]
     fractions = fractions.reshape(len(tiles), -1, len(_SAMPLED_OFFSETS))
     exact = fractions[:, len(_NODES) :]

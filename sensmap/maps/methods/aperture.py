@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from sensmap.errors import SensmapError
 from sensmap.maps.curves import Curve
 from sensmap.maps.field import Field
-from sensmap.maps.limits import MAX_IMAGES, LimitMaps, PixelArea, PixelLimits
+from sensmap.maps.limits import MAX_IMAGES, LimitMaps, PixelLimits
 from sensmap.maps.methods.base import Card, Method, option_number, origin
+from sensmap.sky.pixel_areas import PixelArea
 
 DEFAULT_EEF = 0.75
 DEFAULT_FALSE_PROBABILITY = 4e-6

@@ -11,9 +11,10 @@ from sensmap.errors import SensmapError
 from sensmap.maps.curves import Curve
 from sensmap.maps.field import Field
 from sensmap.maps.fixed_position import FIXED_POSITION
-from sensmap.maps.limits import LimitMaps, PixelArea, PixelLimits
+from sensmap.maps.limits import LimitMaps, PixelLimits
 from sensmap.maps.methods.base import Card, Method
 from sensmap.maps.methods.psf_fit import PsfFit
+from sensmap.sky.pixel_areas import PixelArea
 from sensmap.theory.detml import degrees_of_freedom, delta_c_from_detml, detml_from_delta_c
 
 

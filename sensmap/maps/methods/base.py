@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from sensmap.errors import SensmapError
 from sensmap.maps.curves import Curve
 from sensmap.maps.field import Field
-from sensmap.maps.limits import LimitMaps, PixelArea, PixelLimits
+from sensmap.maps.limits import LimitMaps, PixelLimits
+from sensmap.sky.pixel_areas import PixelArea
 
 #: A header card: keyword, value and comment. One whose value is None is left out.
 Card = tuple[str, Any, str]

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from sensmap.errors import SensmapError
 from sensmap.maps.curves import MEAN, Curve
 from sensmap.maps.field import Field
-from sensmap.maps.limits import LimitMaps, PixelArea, PixelLimits
+from sensmap.maps.limits import LimitMaps, PixelLimits
 from sensmap.maps.methods.base import Card, Method, option_number, origin
 from sensmap.maps.methods.psf_fit import DEFAULT_DETML
 from sensmap.maps.selection import Selection
+from sensmap.sky.pixel_areas import PixelArea
 
 #: Below it the limit can be negative; above it exp(−likelihood) comes close to underflow.
 LIKELIHOOD_RANGE = (1.0, 600.0)

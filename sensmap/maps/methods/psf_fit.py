@@ -18,13 +18,13 @@ from sensmap.maps.extent import Extent
 from sensmap.maps.field import DEFAULT_ECUT, Field
 from sensmap.maps.limits import (
     LimitMaps,
-    PixelArea,
     PixelLimits,
     limits_at,
     solve_limits,
     thresholds,
 )
 from sensmap.maps.methods.base import Card, Method, option_number, option_numbers, origin
+from sensmap.sky.pixel_areas import PixelArea
 
 DEFAULT_DETML = 6.0
 _THRESHOLDS = (("DETML", "DET_ML"), ("EXT_ML", "EXT_ML"))
