@@ -1,6 +1,7 @@
 """Opening FITS files by the names that users give them, with faults told in one line."""
 
 import gzip
+import io
 import os
 import re
 import warnings
@@ -16,6 +17,7 @@ from sensmap.errors import SensmapError
 
 _WITH_EXTENSION = re.compile(r"(.+)\[([^\[\]]+)\]|(.+):([^:/]+)", re.DOTALL)
 _GZIP = b"\x1f\x8b"
+_MOST_UNZIPPED = 2**26
 # The first bytes of a FITS file, plain or packed by gzip, bzip2, zip or Unix compress.
 _SIGNATURES = (b"SIMPLE", _GZIP, b"BZh", b"PK", b"\x1f\x9d")
 
@@ -55,18 +57,26 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
         with warnings.catch_warnings():
             # Real headers break the standard in harmless ways, and missing data raise below.
             warnings.simplefilter("ignore", AstropyWarning)
-            is_gzip = start.startswith(_GZIP)
-            with (
-                gzip.open(path) if is_gzip else path.open("rb") as stream,
-                fits.open(stream, memmap=False) as hdus,
-            ):
+            opened = _unzipped(path) if start.startswith(_GZIP) else path.open("rb")
+            with opened as stream, fits.open(stream, memmap=False) as hdus:
                 yield hdus
-                if is_gzip:
-                    stream.seek(0, os.SEEK_END)  # Only there does gzip test its checksum.
     except SensmapError:
         raise
     except (OSError, EOFError, ValueError, TypeError, KeyError, zlib.error, fits.VerifyError) as e:
         raise SensmapError(f"{path}: truncated or damaged, not a whole FITS file") from e
+
+
+@contextmanager
+def _unzipped(path: Path) -> Iterator[io.IOBase]:
+    """astropy steps back to an HDU's data, and in a stream that means unzipping it all again."""
+    with gzip.open(path) as stream:
+        if len(whole := stream.read(_MOST_UNZIPPED)) < _MOST_UNZIPPED:
+            yield io.BytesIO(whole)
+            return
+        del whole
+        stream.seek(0)
+        yield stream
+        stream.seek(0, os.SEEK_END)  # Only there does gzip test its checksum.
 
 
 def find_extension(hdus: fits.HDUList, extension: str, name: str) -> int:

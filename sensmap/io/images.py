@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -57,6 +58,10 @@ class SkyImage:
     def shape(self) -> tuple[int, int]:
         rows, columns = self.data.shape
         return rows, columns
+
+    @cached_property
+    def wcs_keywords(self) -> dict[str, float | str]:
+        return wcs_keywords(self.header)
 
 
 def read_image(
@@ -226,7 +231,7 @@ def _place(
         else:
             keywords = wcs_keywords(header)
             # Building a WCS is the slowest step here, and most inputs share one.
-            if like is not None and keywords and keywords == wcs_keywords(like.header):
+            if like is not None and keywords and keywords == like.wcs_keywords:
                 return like.wcs
             wcs = wcs_from_keywords(keywords)
         if wcs is not None:

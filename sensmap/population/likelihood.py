@@ -5,18 +5,20 @@
 logN-logS and luminosity functions differ only in what P is.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from sensmap.population.mesh import Floats
 
 # Keeps the logarithm finite where a trial model gives a source no chance at all.
 _FLOOR = 1e-200
+# With fewer weights, scipy is done with all their products before numba is loaded.
+_MANY_WEIGHTS = 20_000
 
 
 class Fate(Enum):
@@ -67,20 +69,31 @@ class Likelihood:
         """ln L for a density at the nodes and an expected number of noise-only detections."""
         return self._log(self.terms(density, n_noise), density, n_noise)
 
-    def of_rows(self, densities: Floats, n_noise: Floats) -> Floats:
-        """ln L for each row of `densities`, in one pass over the weights."""
-        used, weights = self._used
-        terms = weights @ densities.T[used]
+    def of_rows(self, shapes: Floats, shares: Floats, n_noise: Floats) -> Floats:
+        """ln L for several densities: the outer products of rows of `shapes` and of `shares`."""
+        classes = shares.shape[1]
+        by_class = self._products(classes)(shapes).reshape(classes, -1, len(shapes))
+        terms = np.einsum("csr,rc->sr", by_class, shares)
         if self.noise is not None:
-            terms += np.outer(self.noise, n_noise)
-        repeats = np.broadcast_to(self.repeats, len(terms))
-        return repeats @ np.log(np.maximum(terms, _FLOOR)) - densities @ self.exposure - n_noise
+            terms += self.noise[:, None] * n_noise
+        logs = np.log(np.maximum(terms, _FLOOR, out=terms), out=terms)
+        expected = np.vecdot(shapes @ self.exposure.reshape(-1, classes), shares)
+        return (np.ones(len(terms)) * self.repeats) @ logs - expected - n_noise
 
     @cached_property
-    def _used(self) -> tuple[NDArray[np.integer], sparse.csr_array]:
-        """The nodes that some source draws on, and the weights there."""
-        used = np.unique(self.weights.indices)
-        return used, self.weights[:, used]
+    def _products(self) -> Callable[[int], Callable[[Floats], Floats]]:
+        """For a number of classes: from rows of shapes to the terms of each class and source."""
+        weights = self.weights
+
+        def by_class(classes: int) -> Callable[[Floats], Floats]:
+            matrix = sparse.vstack([weights[:, own::classes] for own in range(classes)], "csr")
+            if matrix.nnz < _MANY_WEIGHTS:
+                return lambda shapes: matrix @ shapes.T
+            from sensmap.population.products import Products
+
+            return Products(matrix)
+
+        return cache(by_class)
 
     def with_gradient(self, density: Floats, n_noise: float = 0.0) -> tuple[float, Floats, float]:
         """ln L, and its derivatives in ln Φ at each node and in the number of noise detections."""

@@ -5,6 +5,7 @@ then evaluates the model at the nodes alone, however many samples there are.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -59,7 +60,7 @@ class Mesh:
 
     axes: tuple[Axis, ...]
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(axis.points) for axis in self.axes)
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from sensmap.errors import SensmapError
 from sensmap.population.likelihood import Likelihood
 from sensmap.population.mesh import Axis, Floats, Mesh, cells
-from sensmap.population.problem import NOISE, Model
+from sensmap.population.problem import NOISE, Model, outer_rows
 from sensmap.population.universe import NH_RANGE
 
 #: Unobscured, Compton-thin and Compton-thick sources.
@@ -78,26 +78,32 @@ class LuminosityModel:
         given = {"log_nh": log_nh} if self.takes_nh else {}
         has_fractions = nh_measured and not self.takes_nh
         bounds = dict(self.bounds) | (_FRACTIONS if has_fractions else {})
-        flat = 1.0 if self.takes_nh else 1 / mesh.axes[2].widths.sum()
+        shape = mesh.shape if self.takes_nh else (*mesh.shape[:2], 1)
+        flat = [1.0] if self.takes_nh else np.full(mesh.shape[2], 1 / mesh.axes[2].widths.sum())
+
+        def phi(parameters: Any) -> Floats:
+            own = dict(zip(self.bounds, parameters, strict=False))
+            return self.function(log_l, z, **given, **own)
+
+        def in_factors(points: Floats) -> tuple[Floats, Floats]:
+            # A user's function is promised plain numbers as its parameters.
+            if self.function is ldde and len(points) > 1:
+                shapes = phi(points.T[..., None, None, None])
+            else:
+                shapes = np.empty((len(points), *shape))
+                for own, parameters in zip(shapes, points, strict=True):
+                    own[...] = phi(parameters)
+            shares = _class_shares(*points.T[-2:]) if has_fractions else [flat] * len(points)
+            return shapes.reshape(len(points), -1), np.asarray(shares)
 
         def density(parameters: Floats) -> Floats:
-            own = dict(zip(self.bounds, parameters, strict=False))
-            phi, per_dex = self.function(log_l, z, **given, **own), np.empty(mesh.shape)
-            if has_fractions:
-                obscured, thick = parameters[-2:]
-                # Writing a class at a time beats broadcasting over so short an axis.
-                for index, part in enumerate(
-                    [1 - obscured, obscured * (1 - thick), obscured * thick]
-                ):
-                    np.multiply(phi, part / 2, out=per_dex[:, :, index : index + 1])
-                return per_dex.ravel()
-            return np.multiply(phi, flat, out=per_dex).ravel()
+            return outer_rows(*in_factors(parameters[None]))[0]
 
         low, high = np.array(list(bounds.values()), float).T
         trials = np.random.default_rng(seed).uniform(0.1, 0.9, (_TRIAL_STARTS, len(bounds)))
         trials = low + trials * (high - low)
         merits = [likelihood(self._checked(density, trial)) for trial in trials]
-        return Model(bounds, density, trials[np.argsort(merits)[-_STARTS:]])
+        return Model(bounds, density, trials[np.argsort(merits)[-_STARTS:]], in_factors=in_factors)
 
     def _checked(self, density: Callable[[Floats], Floats], parameters: Floats) -> Floats:
         try:
@@ -109,6 +115,11 @@ class LuminosityModel:
             where = ", ".join(f"{n}={v:.3g}" for n, v in zip(self.bounds, parameters, strict=False))
             raise SensmapError(f"model {self.name}: Φ is negative or not finite at {where}")
         return values
+
+
+def _class_shares(obscured: Floats, thick: Floats) -> Floats:
+    """Per dex of N_H in each of `NH_CLASSES`, with a row for each pair of fractions."""
+    return np.array([1 - obscured, obscured * (1 - thick), obscured * thick]).T / NH_CLASSES.widths
 
 
 def ldde(

@@ -68,4 +68,9 @@ class PowerLaws:
         points = np.pad(np.array(starts, float), [(0, 0), (1, 0)])
         points[:, 0] = np.log10(len(self.log_flux) / (density(points) @ self.likelihood.exposure))
         bounds = {"log_norm": (points[0, 0] - 5, points[0, 0] + 5)} | shape
-        return Model(bounds, density, points, takes_rows=True)
+        return Model(
+            bounds,
+            density,
+            points,
+            in_factors=lambda rows: (density(rows), np.ones((len(rows), 1))),
+        )

@@ -34,8 +34,9 @@ class Model:
         The derivatives of ln(density), if they are constant. Otherwise they are measured.
     penalty
         The precision matrix of a Gaussian prior about zero, on top of the box.
-    takes_rows
-        Whether `density` also takes a row of parameters for each of several densities.
+    in_factors
+        A quicker way to many densities. From rows of parameters it gives rows of shapes and of
+        shares, whose outer products they are.
     """
 
     bounds: dict[str, tuple[float, float]]
@@ -43,11 +44,25 @@ class Model:
     starts: Floats
     log_jacobian: sparse.csr_array | None = None
     penalty: Floats | None = None
-    takes_rows: bool = False
+    in_factors: Callable[[Floats], tuple[Floats, Floats]] | None = None
+
+    def factors(self, points: Floats) -> tuple[Floats, Floats]:
+        """What `in_factors` gives, with or without it."""
+        if self.in_factors:
+            return self.in_factors(points)
+        return np.array([*map(self.density, points)]), np.ones((len(points), 1))
 
     def densities(self, points: Floats) -> Floats:
         """A row for each row of parameters."""
-        return self.density(points) if self.takes_rows else np.array([*map(self.density, points)])
+        return outer_rows(*self.factors(points))
+
+
+def outer_rows(shapes: Floats, shares: Floats) -> Floats:
+    """The flat outer product of each row of one with that of the other."""
+    products = np.empty((*shapes.shape, shares.shape[1]))
+    for index, share in enumerate(shares.T):  # That beats broadcasting over so short an axis.
+        np.multiply(shapes, share[:, None], out=products[..., index])
+    return products.reshape(len(shapes), -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +114,7 @@ class Problem:
         values = np.full(len(points), -np.inf)
         if inside.any():
             own, n_noise = np.hsplit(points[inside], [len(self.model.bounds)])
-            values[inside] = self.likelihood.of_rows(self.model.densities(own), n_noise.sum(axis=1))
+            values[inside] = self.likelihood.of_rows(*self.model.factors(own), n_noise.sum(axis=1))
             values[inside] -= self.noise_prior(n_noise.sum(axis=1))[0]
         return values
 

@@ -1,8 +1,8 @@
 """Cutting a field into blocks, each a task for one thread, laid out as the kernels read them."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,16 +53,21 @@ class Block(NamedTuple):
 
 def plan_blocks(field: Field, only: NDArray[np.bool_] | None = None) -> Iterator[Plan]:
     """The blocks of the pixels that some image covers, or `only` of these, row by row."""
+
+    def wanted_in(rows: slice) -> NDArray[np.bool_]:
+        covered = field.covered((rows, slice(None)))
+        return covered if only is None else covered & only[rows]
+
+    return _plans(field, wanted_in)
+
+
+def _plans(field: Field, wanted_in: Callable[[slice], NDArray[np.bool_]]) -> Iterator[Plan]:
     per_tile = len(disc_offsets(field.ecut)) * len(field.images)
     width = int(np.clip(_NODE_BUDGET // per_tile * TILE, 2 * TILE, _WIDEST_BLOCK))
     lefts = np.arange(0, field.shape[1], TILE)
     for top in range(0, field.shape[0], TILE):
         rows = slice(top, min(top + TILE, field.shape[0]))
-        if only is not None and not only[rows].any():
-            continue
-        wanted = field.covered((rows, slice(None)))
-        if only is not None:
-            wanted &= only[rows]
+        wanted = wanted_in(rows)
         remaining = lefts[np.logical_or.reduceat(wanted.any(axis=0), lefts)].tolist()
         while remaining:
             last = bisect_left(remaining, remaining[0] + width) - 1
@@ -80,8 +85,9 @@ def plan_pixels(field: Field, pixels: NDArray) -> Iterator[tuple[Plan, NDArray, 
     on_image = np.flatnonzero((x >= 0) & (y >= 0) & (x < field.shape[1]) & (y < field.shape[0]))
     by_row = on_image[np.argsort(y[on_image])]
     listed, sorted_rows = np.zeros(field.shape, bool), y[by_row]
-    listed[sorted_rows, x[by_row]] = True
-    for plan in plan_blocks(field, listed):
+    places: Any = sorted_rows, x[by_row]
+    listed[places] = field.covered(places)
+    for plan in _plans(field, listed.__getitem__):
         rows, columns = plan.window
         mine = by_row[slice(*np.searchsorted(sorted_rows, [rows.start, rows.stop]))]
         mine = mine[(x[mine] >= columns.start) & (x[mine] < columns.stop)]
