@@ -72,7 +72,23 @@ class _CalleeLibrary(_LeanLibrary):
         self._finalized = True
 
 
+class _InlinedLibrary(_CalleeLibrary):
+    """With numba's own `forceinline`, each of its callees would be compiled a second time."""
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration:
+                function.attributes.add("alwaysinline")
+        super().add_ir_module(module)
+
+
 class _Compiler(CompilerBase):
+    library: type[_Library]
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = self.library(self.state.targetctx.codegen(), "sensmap")
+
     def define_pipelines(self) -> list[PassManager]:
         manager = PassManager("sensmap")
         for step in _PASSES:
@@ -85,7 +101,6 @@ class KernelCompiler(_Compiler):
     library: type[_Library] = _KernelLibrary
 
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         was_collecting = gc.isenabled()
         gc.disable()  # Searching the compiler's many objects for cycles takes a tenth of its time.
@@ -103,6 +118,8 @@ class CountingCompiler(KernelCompiler):
 
 
 class CalleeCompiler(_Compiler):
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _CalleeLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
+    library = _CalleeLibrary
+
+
+class InlinedCompiler(_Compiler):
+    library = _InlinedLibrary

@@ -11,7 +11,12 @@ from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from sensmap.compiled.cache_key import source_digest
-from sensmap.compiled.compilers import CalleeCompiler, CountingCompiler, KernelCompiler
+from sensmap.compiled.compilers import (
+    CalleeCompiler,
+    CountingCompiler,
+    InlinedCompiler,
+    KernelCompiler,
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,7 +27,6 @@ _OPTIONS: dict[str, Any] = {
     # Without reference counts, handing arrays down a chain of calls costs nothing.
     "_nrt": False,
 }
-_CALLEE_OPTIONS = {"pipeline_class": CalleeCompiler, **_OPTIONS}
 
 
 class _QuickCache(FunctionCache):
@@ -60,12 +64,12 @@ def _compiled(function: Function, **options: Any) -> Function:
 
 def shared(function: Function) -> Function:
     """Let kernels call a function, which stays plain Python for everyone else."""
-    return cast(Function, register_jitable(forceinline=False, **_CALLEE_OPTIONS)(function))
+    return cast(Function, register_jitable(pipeline_class=CalleeCompiler, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
     """As `shared`, for a small function whose call would cost more than its body."""
-    return cast(Function, register_jitable(forceinline=True, **_CALLEE_OPTIONS)(function))
+    return cast(Function, register_jitable(pipeline_class=InlinedCompiler, **_OPTIONS)(function))
 
 
 @contextmanager

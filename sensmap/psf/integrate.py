@@ -12,7 +12,7 @@ from sensmap.compiled.lanes import WIDTH, Lanes, any_lane, load, padded, splat, 
 # Gauss–Legendre rules, and the largest pixel, over the profile's local scale, that each one
 # integrates to about 1e-4. The first stands for a series about the pixel's centre.
 _ORDERS = (1, 2, 3, 4, 6, 10, 24, 96)
-_COARSEST = np.array([0.18, 0.25, 0.7, 1.2, 2.0, 3.6, 9.0, np.inf], np.float32)
+_COARSEST_AREAS = np.array([0.18, 0.25, 0.7, 1.2, 2.0, 3.6, 9.0, np.inf], np.float32) ** 2
 # Smaller fractions change no result, and their cubes would be slow subnormal numbers.
 _NEGLIGIBLE = 1e-11
 
@@ -71,13 +71,14 @@ def _integrate(profiles: NDArray, centres: NDArray, rules: NDArray, fractions: N
 @inlined
 def _choose_rule(profile: Profile, pixel_size: float, x: Lanes, y: Lanes) -> int:
     nearest = np.fmax(np.sqrt(_radius(profile, x, y)[0]) - pixel_size * 0.5**0.5, 0)
-    squared = pixel_size**2 * max(profile.alpha / 2, 1) / (1 + nearest * nearest)
+    pixel_area = pixel_size * pixel_size
+    squared = pixel_area * max(profile.alpha / 2, 1) / (1 + nearest * nearest)
     if profile.gaussian > 0:
         inside = profile.steepness * nearest * nearest < 25
-        in_core = max(pixel_size**2 * profile.steepness, _COARSEST[1] ** 2)
+        in_core = max(pixel_area * profile.steepness, _COARSEST_AREAS[1])
         squared = np.fmax(squared, np.where(inside, in_core, 0))
     rule = 0
-    while any_lane(squared > _COARSEST[rule] ** 2):
+    while any_lane(squared > _COARSEST_AREAS[rule]):
         rule += 1
     return rule
 
