@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.compiled.jit import kernel
-from sensmap.compiled.lanes import WIDTH, load, load_record, splat, store, total
+from sensmap.compiled.lanes import WIDTH, aligned, load, load_record, splat, store, total
 from sensmap.compiled.threads import run_in_threads
 from sensmap.coverage.hdus import Columns
 from sensmap.coverage.histogram import AreaHistogram, step_columns
@@ -145,7 +145,7 @@ def response_matrix(sums: PixelKinds) -> ResponseMatrix:
     half_bin = 10 ** (0.5 / _RESPONSE_PER_DECADE)
     edges = np.append(centres / half_bin, centres[-1] * half_bin)
     area = np.zeros((len(true), len(centres)))
-    work = np.empty((2, len(centres), WIDTH), np.float32)
+    work = aligned(2, len(edges), WIDTH)
     _sum_response(*sums.vectors(), true, edges, work, area)
     return ResponseMatrix(true, edges, area * sums.area.sum())
 
@@ -164,12 +164,16 @@ def _sum_response(
             store(work, (0, column), passing)
         for row in range(len(true)):
             amplitude, found = splat(true[row]), splat(1e-35)
-            above = normal_cdf(-fitted_probit(pixels, amplitude, splat(edges[0]))[0])
+            # A processor overlaps many more rounds of short loops than of one long one.
+            for edge in range(len(edges)):
+                store(work, (1, edge), fitted_probit(pixels, amplitude, splat(edges[edge]))[0])
+            for edge in range(len(edges)):
+                store(work, (1, edge), normal_cdf(-load(work, (1, edge))))
             for column in range(out.shape[1]):
-                beyond = normal_cdf(-fitted_probit(pixels, amplitude, splat(edges[column + 1]))[0])
-                within = np.fmax(above - beyond, 0) * load(work, (0, column))
+                within = np.fmax(load(work, (1, column)) - load(work, (1, column + 1)), 0)
+                within *= load(work, (0, column))
                 store(work, (1, column), within)
-                above, found = beyond, found + within
+                found += within
             scale = load(weights, vector) * detection_probability(pixels, amplitude) / found
             for column in range(out.shape[1]):
                 out[row, column] += total(scale * load(work, (1, column)))

@@ -7,12 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensmap.compiled.jit import inlined, kernel
-from sensmap.compiled.lanes import WIDTH, Lanes, any_lane, load, padded, splat, store
+from sensmap.compiled.lanes import (
+    WIDTH,
+    Lanes,
+    aligned,
+    any_lane,
+    load,
+    load_record,
+    padded,
+    splat,
+    store,
+)
 
 # Gauss–Legendre rules, and the largest pixel, over the profile's local scale, that each one
 # integrates to about 1e-4. The first stands for a series about the pixel's centre.
 _ORDERS = (1, 2, 3, 4, 6, 10, 24, 96)
 _COARSEST_AREAS = np.array([0.18, 0.25, 0.7, 1.2, 2.0, 3.6, 9.0, np.inf], np.float32) ** 2
+_STARTS = np.cumsum(np.square([0, *_ORDERS]))
+_NODES_AT_ONCE = 64
 # Smaller fractions change no result, and their cubes would be slow subnormal numbers.
 _NEGLIGIBLE = 1e-11
 
@@ -29,6 +41,15 @@ class Profile(NamedTuple):
     steepness: float
 
 
+class _Node(NamedTuple):
+    """The working memory of one quadrature node."""
+
+    q_squared: Lanes
+    hx: Lanes
+    hy: Lanes
+    king: Lanes
+
+
 def integrate_over_pixels(
     profiles: NDArray[np.float32], offsets: NDArray[np.floating]
 ) -> NDArray[np.float32]:
@@ -37,31 +58,39 @@ def integrate_over_pixels(
     centres = np.empty((2, padded(count)), np.float32)
     centres[:, :count], centres[:, count:] = offsets.T, offsets[-1:].T
     fractions = np.empty((len(profiles), 3, padded(count)), np.float32)
-    _integrate(profiles, centres, _quadrature_rules(), fractions)
+    work = aligned(_NODES_AT_ONCE, len(_Node._fields), WIDTH)
+    _integrate(profiles, centres, _quadrature_nodes(), work, fractions)
     return fractions[..., :count]
 
 
 @cache
-def _quadrature_rules() -> NDArray[np.float32]:
-    """Nodes and weights on a unit pixel, shape (rule, 2, node)."""
-    rules = np.zeros((len(_ORDERS), 2, max(_ORDERS)), np.float32)
-    for rule, order in zip(rules, _ORDERS, strict=True):
-        rule[:, :order] = np.divide(np.polynomial.legendre.leggauss(order), 2)
-    return rules
+def _quadrature_nodes() -> NDArray[np.float32]:
+    """The x, y and weight of the nodes on a unit pixel, in a row for each node of each rule."""
+    rules = []
+    for order in _ORDERS:
+        places, weights = np.divide(np.polynomial.legendre.leggauss(order), 2)
+        rules.append(
+            np.reshape([*np.meshgrid(places, places), np.outer(weights, weights)], (3, -1))
+        )
+    return np.ascontiguousarray(np.hstack(rules).T, np.float32)
 
 
 @kernel
-def _integrate(profiles: NDArray, centres: NDArray, rules: NDArray, fractions: NDArray) -> None:
+def _integrate(
+    profiles: NDArray, centres: NDArray, nodes: NDArray, work: NDArray, fractions: NDArray
+) -> None:
     for source in range(len(profiles)):
         xx, xy, yy, king, alpha, gaussian, steepness = profiles[source]
         profile = Profile(xx, xy, yy, king, alpha, gaussian, steepness)
         # In units of the core's minor axis.
-        pixel_size = np.sqrt((xx + yy) / 2 + np.hypot((xx - yy) / 2, xy))
+        pixel_size = np.sqrt((xx + yy) / 2 + np.sqrt((xx - yy) * (xx - yy) / 4 + xy * xy))
         for start in range(0, centres.shape[1], WIDTH):
             x, y = load(centres, (0, start)), load(centres, (1, start))
             rule = _choose_rule(profile, pixel_size, x, y)
             p, px, py = (
-                _series(profile, x, y) if rule == 0 else _quadrature(profile, x, y, rules, rule)
+                _series(profile, x, y)
+                if rule == 0
+                else _quadrature(profile, x, y, nodes, rule, work)
             )
             kept = np.where(p > _NEGLIGIBLE, 1, 0)
             for part, values in enumerate((kept * p, kept * px, kept * py)):
@@ -91,15 +120,16 @@ def _radius(profile: Profile, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
 
 
 @inlined
-def _king(profile: Profile, q_squared: Lanes) -> Lanes:
-    return profile.king * np.exp(-profile.alpha * np.log1p(q_squared))
+def _king(profile: Profile, logarithm: Lanes) -> Lanes:
+    """From ln(1 + q²)."""
+    return profile.king * np.exp(-profile.alpha * logarithm)
 
 
 @inlined
 def _series(profile: Profile, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """f + ∇²f/24 and its gradient, in the King's wings. The fₙ are ±derivatives in q²."""
     q_squared, hx, hy = _radius(profile, x, y)
-    f, inverse = _king(profile, q_squared), 1 / (1 + q_squared)
+    f, inverse = _king(profile, np.log1p(q_squared)), 1 / (1 + q_squared)
     f1 = f * inverse * profile.alpha
     f2 = f1 * inverse * (profile.alpha + 1)
     f3 = f2 * inverse * (profile.alpha + 2)
@@ -114,19 +144,26 @@ def _series(profile: Profile, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
 
 @inlined
 def _quadrature(
-    profile: Profile, x: Lanes, y: Lanes, rules: NDArray, rule: int
+    profile: Profile, x: Lanes, y: Lanes, nodes: NDArray, rule: int, work: NDArray
 ) -> tuple[Lanes, Lanes, Lanes]:
+    """A processor overlaps many more rounds of short loops than of one long one."""
     p = px = py = splat(0)
-    for j in range(_ORDERS[rule]):
-        for i in range(_ORDERS[rule]):
-            q_squared, hx, hy = _radius(profile, x + rules[rule, 0, i], y + rules[rule, 0, j])
-            weight = rules[rule, 1, i] * rules[rule, 1, j]
-            value = weight * _king(profile, q_squared)
+    for start in range(_STARTS[rule], _STARTS[rule + 1], len(work)):
+        count = min(_STARTS[rule + 1] - start, len(work))
+        for node in range(count):
+            at = np.uint64(start + node)
+            store(work, node, _radius(profile, x + nodes[at, 0], y + nodes[at, 1]))
+        for node in range(count):
+            store(work, (node, 3), np.log1p(load(work, node)))
+        for node in range(count):
+            store(work, (node, 3), _king(profile, load(work, (node, 3))))
+        for node in range(count):
+            q_squared, hx, hy, value = load_record(work, node, _Node)
             decline = profile.alpha * value / (1 + q_squared)
             if profile.gaussian > 0:
-                core = (
-                    weight * profile.gaussian * np.exp(-np.fmin(profile.steepness * q_squared, 50))
-                )
+                core = profile.gaussian * np.exp(-np.fmin(profile.steepness * q_squared, 50))
                 value, decline = value + core, decline + profile.steepness * core
-            p, px, py = p + value, px + decline * hx, py + decline * hy
+            weight = nodes[np.uint64(start + node), 2]
+            decline *= weight
+            p, px, py = p + weight * value, px + decline * hx, py + decline * hy
     return p, 2 * px, 2 * py
