@@ -1,8 +1,9 @@
-"""Time the whole warm `make-sensmap` against bare imports, and measure its memory on 4096².
+"""Time `make-sensmap`, first run and warm, against bare imports, and its memory on 4096².
 
 usage: python -m scripts.benchmarks.command [BACKGROUND EXPOSURE]   (default: the field in data/)
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -18,14 +19,20 @@ import sensmap
 
 IMPORTS = [sys.executable, "-c", "import numba, astropy.io.fits, astropy.wcs"]
 COMMAND = [sys.executable, "-c", "from sensmap.cli.make_sensmap import main; exit(main())"]
-REPEATS = 7
+REPEATS, FIRST_RUNS = 21, 5
 MEGABYTE = 2**20
 
 
-def run(words):
+def write_bytecode():
+    """As pip does. Under PYTHONDONTWRITEBYTECODE, a checkout would be parsed anew by each run."""
+    compileall.compile_dir(Path(sensmap.__file__).parent, quiet=1)
+
+
+def run(words, **variables):
     """Wall seconds and CPU seconds."""
     start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(words, stdout=subprocess.DEVNULL).pid, 0)
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=os.environ | variables)
+    _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, words
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime
 
@@ -64,6 +71,12 @@ def compare_with_imports(folder, files):
         print(f"{clock:4}  imports {bare:.2f} s, command {whole:.2f} s: {whole / bare:.2f} times")
 
 
+def time_first_runs(folder, files):
+    words = [*make(folder, *files), "--quiet"]
+    times = [run(words, NUMBA_CACHE_DIR=str(folder / f"cache{n}"))[0] for n in range(FIRST_RUNS)]
+    print(f"with nothing compiled: {median(times):.1f} s ({min(times):.1f} to {max(times):.1f})")
+
+
 def measure_large_images(folder):
     start_up = peak_memory(make(folder, *exposed_square(folder, 32)))
     for size, with_exposure in ((1024, True), (4096, True), (4096, False)):
@@ -81,6 +94,8 @@ def measure_large_images(folder):
 
 if __name__ == "__main__":
     example = [Path(__file__).parents[2] / "data" / f"{name}.fits.gz" for name in ("bkg", "exp")]
+    write_bytecode()
     with TemporaryDirectory() as scratch:
+        time_first_runs(Path(scratch), sys.argv[1:] or example)
         compare_with_imports(Path(scratch), sys.argv[1:] or example)
         measure_large_images(Path(scratch))

@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 import sensmap
+from scripts.benchmarks.command import write_bytecode
 from scripts.benchmarks.workloads import DEC, RA, SIZES, Workload
 
 # A child starts with its parent's peak memory on record, so a small process launches the command.
@@ -232,6 +233,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, metavar="DIR")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
+    write_bytecode()
     print("| Function | Sizes | In Python | As a command | Its MB |\n|---|---|---|---|---|")
     with TemporaryDirectory() as scratch:
         workloads = [Workload(size, args.keep or Path(scratch)) for size in args.sizes]

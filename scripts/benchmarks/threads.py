@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import sensmap
+from scripts.benchmarks.command import exposed_square
 from scripts.benchmarks.workloads import Workload
 
 
@@ -23,6 +24,7 @@ def jobs(folder):
         "One camera, 648²": maps(usual.images.background, usual.images.exposure),
         "Three cameras, 648²": maps([c.background for c in cameras], [c.exposure for c in cameras]),
         "One camera, 2048²": maps(tenfold.images.background, tenfold.images.exposure),
+        "One camera, 4096², fully exposed": maps(*exposed_square(folder, 4096)),
         "`validate`": lambda n: sensmap.validate(
             usual.background, exposure=usual.exposure, threads=n
         ),
@@ -42,7 +44,7 @@ def main():
     )
     with TemporaryDirectory() as scratch:
         for label, job in jobs(Path(scratch)).items():
-            repeat = 1 if "survey" in label else 7 if "camera" in label else 2
+            repeat = 1 if "survey" in label else 7 if "648" in label else 2
             times = [
                 min(timeit.repeat(lambda n=n, job=job: job(n), number=1, repeat=repeat))
                 for n in counts

@@ -18,7 +18,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 import sensmap
-from scripts.benchmarks.command import COMMAND, IMPORTS, run
+from scripts.benchmarks.command import COMMAND, IMPORTS, run, write_bytecode
 from scripts.checks.upper_limits import source_light
 from sensmap.observation.loading import load_observation
 from sensmap.photometry.loading import load_field
@@ -142,6 +142,7 @@ def time_photutils(files, counted, pixels):
 
 
 if __name__ == "__main__":
+    write_bytecode()
     with TemporaryDirectory() as scratch:
         files = [word for word in sys.argv[1:] if word != "--cpu"] or synthetic_files(Path(scratch))
         counted = load_field(files[0], files[1], exposure=files[2])

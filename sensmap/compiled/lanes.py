@@ -157,7 +157,8 @@ def held(builder: Any, value: Any, low: float, high: float) -> Any:
 def _polynomial(builder: Any, x: Any, function: Callable, domain: list[float], degree: int) -> Any:
     """The Chebyshev interpolant of `function`, in Estrin's form, whose steps can overlap."""
     series = np.polynomial.Chebyshev.interpolate(function, degree, domain)
-    terms = [constant(c) for c in series.convert(kind=np.polynomial.Polynomial).coef.tolist()]
+    powers = series.convert(kind=np.polynomial.Polynomial)
+    terms = [constant(coefficient) for coefficient in np.asarray(powers.coef, float)]
     while len(terms) > 1:
         pairs = zip(terms[::2], terms[1::2], strict=False)
         odd_one = terms[len(terms) // 2 * 2 :]

@@ -60,23 +60,18 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
             opened = _unzipped(path) if start.startswith(_GZIP) else path.open("rb")
             with opened as stream, fits.open(stream, memmap=False) as hdus:
                 yield hdus
+                stream.seek(0, os.SEEK_END)  # Only there does gzip test its checksum.
     except SensmapError:
         raise
     except (OSError, EOFError, ValueError, TypeError, KeyError, zlib.error, fits.VerifyError) as e:
         raise SensmapError(f"{path}: truncated or damaged, not a whole FITS file") from e
 
 
-@contextmanager
-def _unzipped(path: Path) -> Iterator[io.IOBase]:
-    """astropy steps back to an HDU's data, and in a stream that means unzipping it all again."""
+def _unzipped(path: Path) -> io.BufferedIOBase:
+    """In memory if it is small: astropy steps back to the data, which would unzip it all again."""
     with gzip.open(path) as stream:
-        if len(whole := stream.read(_MOST_UNZIPPED)) < _MOST_UNZIPPED:
-            yield io.BytesIO(whole)
-            return
-        del whole
-        stream.seek(0)
-        yield stream
-        stream.seek(0, os.SEEK_END)  # Only there does gzip test its checksum.
+        start = stream.read(_MOST_UNZIPPED)
+    return io.BytesIO(start) if len(start) < _MOST_UNZIPPED else gzip.open(path)
 
 
 def find_extension(hdus: fits.HDUList, extension: str, name: str) -> int:

@@ -18,7 +18,7 @@ from sensmap.population.mesh import Floats
 # Keeps the logarithm finite where a trial model gives a source no chance at all.
 _FLOOR = 1e-200
 # With fewer weights, scipy is done with all their products before numba is loaded.
-_MANY_WEIGHTS = 20_000
+_MANY_WEIGHTS = 100_000
 
 
 class Fate(Enum):

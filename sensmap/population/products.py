@@ -29,7 +29,7 @@ class Products:
         """``matrix @ vectors.T``."""
         if len(vectors) > _AT_ONCE:
             return np.hstack([self(vectors[:_AT_ONCE]), self(vectors[_AT_ONCE:])])
-        peaks = np.fmax(vectors.max(axis=1), 1e-300)
+        peaks = np.maximum(vectors.max(axis=1), 1e-300)
         scaled = np.zeros((_AT_ONCE, vectors.shape[1]), np.float32)
         np.multiply(vectors, 1 / peaks[:, None], out=scaled[: len(vectors)], casting="same_kind")
         table, sums = aligned(vectors.shape[1], _AT_ONCE), aligned(len(self._totals), _AT_ONCE)

@@ -148,9 +148,13 @@ def test_a_truncated_file_is_refused(tmp_path, packed, kept, in_extension):
         read_image(tmp_path / "cut.fits")
 
 
-def test_a_packed_file_with_a_changed_byte_is_refused(tmp_path):
+@pytest.mark.parametrize("held_in_memory", [1000, 10**6])
+def test_a_packed_file_with_a_changed_byte_is_refused(tmp_path, monkeypatch, held_in_memory):
+    monkeypatch.setattr("sensmap.io.fitsfiles._MOST_UNZIPPED", held_in_memory)
     image = hdu(np.random.default_rng(0).random((60, 60)))
     content = bytearray(gzip.compress(saved(tmp_path / "a.fits", image).read_bytes()))
+    (tmp_path / "a.FTZ").write_bytes(content)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.FTZ").data, image.data)
     content[len(content) // 2] ^= 1
     (tmp_path / "b.FTZ").write_bytes(content)
     with pytest.raises(SensmapError, match="damaged"):

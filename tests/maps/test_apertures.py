@@ -49,7 +49,16 @@ def test_an_elliptical_psf_has_its_share_within_the_radius():
     assert radius > 1.1 * local_radii(image, np.array([[-150.0, 100]]), 0.75)
 
 
-@given(st.floats(-6, 7), st.floats(-20, -1))
+@given(st.floats(5, 7), st.floats(-20, -1))
+def test_a_threshold_of_millions_is_right_to_a_count(log_background, log_chance):
+    # scipy's own tail errs by up to 4% here, so it is summed term by term.
+    background = 10**log_background
+    [n] = threshold_counts(np.array([background]), 10**log_chance)
+    terms = poisson.pmf(np.arange(n - 2, n + 12 * background**0.5), background)
+    assert terms[3:].sum() < 10**log_chance < terms.sum()
+
+
+@given(st.floats(-6, 5), st.floats(-20, -1))
 def test_the_threshold_is_the_smallest_that_is_rare_enough(log_background, log_chance):
     background, chance = 10 ** (log_background + np.linspace(0, 0.1, 50)), 10**log_chance
     n = threshold_counts(background, chance)

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -92,3 +94,12 @@ def test_a_trend_recovers_a_planted_crossing_and_pass_rate():
     assert trend.crossing(0.15 * 11**2) == pytest.approx(11, rel=3e-3)
     assert trend.pass_rate(13) == pytest.approx(0.841, abs=0.008)
     assert fit_trend(fitted, fitted, 100) is None
+
+
+def test_a_simulation_keeps_no_hold_on_its_arrays():
+    scene = Scene.at(flat_field(20), 15, 15)
+    inject_and_fit(scene, [100])
+    before = sys.getrefcount(scene.background)
+    inject_and_fit(scene, [100, 100])
+    after = sys.getrefcount(scene.background)
+    assert after == before
