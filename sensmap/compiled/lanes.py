@@ -76,8 +76,8 @@ def _call(builder: Any, name: str, result: Any, *values: Any, flags: tuple = ())
 def _define(function: Any, arity: int, result: Any, build: Callable[..., Any]) -> None:
     """Teach numba `function` for vectors, and for vectors mixed with numbers."""
 
-    @infer_global(function)
     class Typer(AbstractTemplate):
+        key = function
         # So it is tried before all those for numbers.
         metadata = {"target": "cpu"}  # noqa: RUF012
 
@@ -92,6 +92,7 @@ def _define(function: Any, arity: int, result: Any, build: Callable[..., Any]) -
         pairs = zip(values, signature.args, strict=True)
         return build(builder, *(_as_vector(context, builder, *pair) for pair in pairs))
 
+    infer_global(function, types.Function(Typer))
     kinds = [_VectorType, types.Number]
     for choice in np.ndindex((2,) * arity):
         if 0 in choice:
