@@ -103,7 +103,8 @@ def _best_fits(bench: Bench, source: int, ladder: NDArray) -> tuple[float, float
     gather(bench, source)
     for rung in range(_RUNGS + 1):
         ladder[0, rung] = -1
-    for rung in (POINT, *_TRIAL_RUNGS):
+    _try_rung(bench, source, ladder, POINT)
+    for rung in _TRIAL_RUNGS:
         _try_rung(bench, source, ladder, rung)
     best = _best_rung(ladder)
     if ladder[0, best] - ladder[0, POINT] < bench.rules.extent_gain / 4:

@@ -40,7 +40,7 @@ class Store:
         archive = BytesIO()
         np.savez(archive, format=FORMAT_VERSION, **arrays)
         with atomic_write(self.path(key)) as temporary:
-            temporary.write_bytes(archive.getbuffer())
+            temporary.write_bytes(archive.getvalue())
 
     @contextmanager
     def open(self, key: str) -> Iterator[Mapping[str, Any]]:
