@@ -14,7 +14,7 @@ from sensmap.coverage.crowded import crowded_columns
 from sensmap.coverage.extent_grid import ExtentGrid
 from sensmap.coverage.field_crowding import field_crowding, has_own_sources
 from sensmap.coverage.hdus import Columns
-from sensmap.coverage.tables import histogram_table, sum_by_limit
+from sensmap.coverage.tables import coverage_table
 from sensmap.crowding.completeness import crowding_factors
 from sensmap.crowding.effects import Crowding
 from sensmap.io.images import ImageSource
@@ -168,11 +168,9 @@ def solve_setup(
     maps = {"COUNTS": limits.counts} | ({"RATE": limits.rate} if limits.rate else {})
     if crowding is not None:
         _crowd_maps(limits, setup.curves, crowding)
-    summed = sum_by_limit(list(maps.values()), setup.pixel_area, threads)
-    histograms = dict(zip(maps, summed, strict=True))
 
     def table(quantity: str) -> Columns:
-        columns = histogram_table(histograms[quantity], sums.get(quantity))
+        columns = coverage_table(maps[quantity], setup.pixel_area, sums.get(quantity), threads)
         if crowding is None or quantity == list(maps)[-1]:
             return crowded_columns(columns, crowding)
         counts, rate = (np.log(sums[name].selection.limit) @ sums[name].area for name in maps)

@@ -1,6 +1,6 @@
 """Sky coverage: the area that is sensitive to each amplitude."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,38 +21,33 @@ from sensmap.theory.normal import normal_cdf
 _ROWS_PER_DECADE = 10
 # Rows are added until interpolating a probability column errs by less than this share of the
 # total area, and by less than 0.5% of its own value.
-_SMOOTH_TOLERANCE = 5e-4
-_PIXELS_AT_ONCE = 2**18
+_SMOOTH_TOLERANCE, _MOST_HALVINGS = 5e-4, 12
+_PIXELS_AT_ONCE = 2**19
 _RESPONSE_PER_DECADE = 40
 
 
 def coverage_table(
-    limits: Mapping[str, NDArray[np.floating]], pixel_area: PixelArea, sums: PixelKinds | None
+    limits: Mapping[str, NDArray[np.floating]],
+    pixel_area: PixelArea,
+    sums: PixelKinds | None,
+    threads: int | None = 1,
 ) -> Columns:
     """The columns S, AREA_<name> for each image of `limits`, AREA_PROB and AREA_TRUE, in deg².
 
     Limits that are not positive and finite mean no data. Without `sums`, the last two columns are
     left out.
     """
-    return histogram_table(sum_by_limit([limits], pixel_area, threads=1)[0], sums)
-
-
-def sum_by_limit(
-    groups: Sequence[Mapping[str, NDArray[np.floating]]], pixel_area: PixelArea, threads: int | None
-) -> list[dict[str, AreaHistogram]]:
-    """The histogram of each image in each group, in one pass over their common grid."""
-    images = [image for limits in groups for image in limits.values()]
-    height, width = images[0].shape
+    height, width = next(iter(limits.values())).shape
     step = max(_PIXELS_AT_ONCE // width, 1)
 
     def of_band(start: int) -> list[AreaHistogram]:
         band = slice(start, min(start + step, height))
         area = pixel_area(band)
-        return [AreaHistogram.of_pixels(image[band], area) for image in images]
+        return [AreaHistogram.of_pixels(image[band], area) for image in limits.values()]
 
-    bands = run_in_threads(of_band, range(0, height, step), threads)
+    bands = run_in_threads(of_band, range(0, height, step), threads if height > step else 1)
     merged = map(AreaHistogram.merge, zip(*bands, strict=True))
-    return [{name: next(merged) for name in limits} for limits in groups]
+    return histogram_table(dict(zip(limits, merged, strict=True)), sums)
 
 
 def histogram_table(histograms: Mapping[str, AreaHistogram], sums: PixelKinds | None) -> Columns:
@@ -95,33 +90,30 @@ def amplitude_range(sums: PixelKinds) -> tuple[float, float]:
 
 def smooth_areas(sums: PixelKinds) -> SmoothAreas:
     """Sum the pass and detection probabilities over the sky, bisecting where they bend."""
-    kinds, weights = sums.vectors()
-    scale = sums.area.sum() / weights.sum(dtype=float)
+    (kinds, weights), whole = sums.vectors(), sums.area.sum()
+    scale = whole / weights.sum(dtype=float)
 
     def evaluate(amplitudes: NDArray) -> NDArray:
-        areas = np.empty((2, len(amplitudes)))
-        _sum_probabilities(kinds, weights, amplitudes, areas)
-        return areas * scale
+        """Rows of the amplitudes and of the two areas."""
+        points = np.empty((3, len(amplitudes)))
+        _sum_probabilities(kinds, weights, amplitudes, points[1:])
+        points[0], points[1:] = amplitudes, points[1:] * scale
+        return points
 
-    amplitudes = log_grid(*amplitude_range(sums))
-    areas = evaluate(amplitudes)
-    gaps = np.arange(len(amplitudes) - 1)
-    for _ in range(12):
-        middles = (amplitudes[gaps] + amplitudes[gaps + 1]) / 2
-        exact, ends = evaluate(middles), (areas[:, gaps], areas[:, gaps + 1])
+    found = [evaluate(log_grid(*amplitude_range(sums)))]
+    low, high = found[0][:, :-1], found[0][:, 1:]
+    while low.size and len(found) <= _MOST_HALVINGS:
+        straight = (low + high) / 2
+        found.append(middle := evaluate(straight[0]))
         # Halving a gap quarters the error. A sharp step could hide at its very middle.
-        error = np.abs(exact - (ends[0] + ends[1]) / 2) / 4
-        allowed = np.clip(
-            0.005 * exact, 1e-6 * sums.area.sum(), _SMOOTH_TOLERANCE * sums.area.sum()
-        )
-        coarse = ((error > allowed) | (ends[1] - ends[0] > 0.1 * sums.area.sum())).any(axis=0)
-        amplitudes = np.insert(amplitudes, gaps + 1, middles)
-        areas = np.insert(areas, gaps + 1, exact, axis=1)
-        left_halves = (gaps + np.arange(len(gaps)))[coarse]
-        gaps = np.sort(np.concatenate([left_halves, left_halves + 1]))
-        if len(gaps) == 0:
-            break
-    return SmoothAreas(amplitudes, np.fmin(np.maximum.accumulate(areas, axis=1), sums.area.sum()))
+        error = np.abs(middle - straight) / 4
+        allowed = (0.005 * middle).clip(1e-6 * whole, _SMOOTH_TOLERANCE * whole)
+        coarse = ((error > allowed) | (high - low > 0.1 * whole))[1:].any(axis=0)
+        low = np.hstack([low[:, coarse], middle[:, coarse]])
+        high = np.hstack([middle[:, coarse], high[:, coarse]])
+    points = np.hstack(found)
+    points = points[:, np.argsort(points[0])]
+    return SmoothAreas(points[0], np.fmin(np.maximum.accumulate(points[1:], axis=1), whole))
 
 
 @kernel
