@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from astropy.table import Table
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.stats import gamma, norm, poisson
 
@@ -49,21 +49,24 @@ def test_an_elliptical_psf_has_its_share_within_the_radius():
     assert radius > 1.1 * local_radii(image, np.array([[-150.0, 100]]), 0.75)
 
 
+def summed_tail(n, background):
+    """P(N ≥ n), term by term. Above a million counts, scipy's own is up to 4% too low."""
+    return poisson.pmf(np.arange(n, n + 12 * background**0.5 + 50), background).sum()
+
+
 @given(st.floats(5, 7), st.floats(-20, -1))
-def test_a_threshold_of_millions_is_right_to_a_count(log_background, log_chance):
-    # scipy's own tail errs by up to 4% here, so it is summed term by term.
-    background = 10**log_background
-    [n] = threshold_counts(np.array([background]), 10**log_chance)
-    terms = poisson.pmf(np.arange(n - 2, n + 12 * background**0.5), background)
-    assert terms[3:].sum() < 10**log_chance < terms.sum()
+def test_a_threshold_of_millions_is_at_most_one_count_short(log_background, log_chance):
+    [n] = threshold_counts(np.array([10**log_background]), 10**log_chance)
+    assert summed_tail(n + 1, 10**log_background) < 10**log_chance
 
 
-@given(st.floats(-6, 5), st.floats(-20, -1))
+@example(7, -6)
+@given(st.floats(-6, 7), st.floats(-20, -1))
 def test_the_threshold_is_the_smallest_that_is_rare_enough(log_background, log_chance):
     background, chance = 10 ** (log_background + np.linspace(0, 0.1, 50)), 10**log_chance
     n = threshold_counts(background, chance)
     assert np.all(poisson.sf(n - 1, background) <= chance * (1 + 1e-9))
-    assert np.all(poisson.sf(n - 2, background) > chance * (1 - 1e-9))
+    assert np.all(np.vectorize(summed_tail)(n - 1, background) > chance * (1 - 1e-9))
     np.testing.assert_allclose(poisson.sf(n - 1, mean_to_reach(n, 0.9)), 0.9, rtol=1e-7)
 
 
