@@ -1,7 +1,7 @@
 """Spreading kernels over the cores. They release the GIL, so plain threads serve."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -41,7 +41,7 @@ def run_in_threads(
 ) -> Iterator[Result]:
     """`function` of each item, in order. An error or Ctrl-C drops the work not yet begun."""
     count = thread_count(threads)
-    if count == 1:
+    if count == 1 or (isinstance(items, Sized) and len(items) == 1):
         yield from map(function, items)
     else:
         with ThreadPoolExecutor(count) as pool:

@@ -45,7 +45,7 @@ def coverage_table(
         area = pixel_area(band)
         return [AreaHistogram.of_pixels(image[band], area) for image in limits.values()]
 
-    bands = run_in_threads(of_band, range(0, height, step), threads if height > step else 1)
+    bands = run_in_threads(of_band, range(0, height, step), threads)
     merged = map(AreaHistogram.merge, zip(*bands, strict=True))
     return histogram_table(dict(zip(limits, merged, strict=True)), sums)
 

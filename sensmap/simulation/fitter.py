@@ -46,8 +46,7 @@ def inject_and_fit(
         batch = slice(first, first + _BATCH)
         _simulate(scene, new_photons(scene), generator, true_counts[batch], fitted[batch])
 
-    firsts = range(0, len(true_counts), _BATCH)
-    for _ in run_in_threads(run, firsts, threads if len(firsts) > 1 else 1):
+    for _ in run_in_threads(run, range(0, len(true_counts), _BATCH), threads):
         pass
     return _as_fits(scene, fitted)
 

@@ -11,7 +11,7 @@ from sensmap.calibration.choice import Calibration
 from sensmap.compiled.lanes import WIDTH, padded
 from sensmap.maps.field import Field, disc_offsets
 from sensmap.maps.kernel.stamps import Stamps, disc_pairs, load_stamps
-from sensmap.maps.kernel.tiles import TILE, choose_tiles
+from sensmap.maps.kernel.tiles import TILE, choose_tiles, wanted_lefts
 from sensmap.sky.pixels import Window
 
 # A block's PSF nodes take up to 100 bytes for each disc pixel, tile and image.
@@ -64,11 +64,10 @@ def plan_blocks(field: Field, only: NDArray[np.bool_] | None = None) -> Iterator
 def _plans(field: Field, wanted_in: Callable[[slice], NDArray[np.bool_]]) -> Iterator[Plan]:
     per_tile = len(disc_offsets(field.ecut)) * len(field.images)
     width = int(np.clip(_NODE_BUDGET // per_tile * TILE, 2 * TILE, _WIDEST_BLOCK))
-    lefts = np.arange(0, field.shape[1], TILE)
     for top in range(0, field.shape[0], TILE):
         rows = slice(top, min(top + TILE, field.shape[0]))
         wanted = wanted_in(rows)
-        remaining = lefts[np.logical_or.reduceat(wanted.any(axis=0), lefts)].tolist()
+        remaining = wanted_lefts(wanted)
         while remaining:
             last = bisect_left(remaining, remaining[0] + width) - 1
             columns = slice(remaining[0], min(remaining[last] + TILE, field.shape[1]))

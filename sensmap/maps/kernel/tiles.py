@@ -36,15 +36,19 @@ _TO_POINTS = np.hstack(
 )
 
 
+def wanted_lefts(wanted: NDArray) -> list[int]:
+    """The first column of each full-size tile of a row that has a `wanted` pixel."""
+    lefts = np.arange(0, wanted.shape[1], TILE)
+    return lefts[np.logical_or.reduceat(wanted.any(axis=0), lefts)].tolist()
+
+
 def choose_tiles(field: Field, wanted: NDArray, corner: tuple[int, int]) -> NDArray[np.int64]:
     """The largest tiles that the PSFs allow around the `wanted` pixels: (x, y, width, height).
 
     `wanted` is a row of full-size tiles, whose first pixel is the field's `corner`. Positions count
     from there.
     """
-    lefts = range(0, wanted.shape[1] - TILE + 1, TILE)
-    in_use = wanted[:, : len(lefts) * TILE].any(axis=0).reshape(-1, TILE).any(axis=1)
-    tiles = np.array([(x, 0, TILE, TILE) for x in lefts])[in_use]
+    tiles = np.array([(x, 0, TILE, TILE) for x in wanted_lefts(wanted)])
     finished = []
     while len(tiles):
         errors = np.zeros((len(tiles), len(_QUADRANT)), np.float32)
